@@ -7,7 +7,8 @@ import sys
 import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Executor, Future
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
+from contextlib import contextmanager
 from datetime import timedelta
 from typing import Any
 
@@ -17,6 +18,7 @@ from tqdm import auto, tqdm
 from icflib.errors import InputError
 
 LONG = 20  # seconds: shorter jobs report nothing to a batch log
+MAX_WORKERS = 4  # threads that run Python; more would wait for the interpreter
 
 
 def choose_device(name: str | torch.device = "auto") -> torch.device:
@@ -91,10 +93,30 @@ def announce(what: str, seconds: float, device: torch.device) -> None:
     print(f"{line}.", file=sys.__stderr__ if "ICFLIB_BATCH" in os.environ else sys.stderr, flush=True)
 
 
+@contextmanager
+def cores(device: torch.device, pieces: int) -> Iterator[Executor | None]:
+    """Share torch's CPU threads among pieces of work. Small products gain more so than by being split."""
+    threads = torch.get_num_threads()
+    workers = max(n for n in range(1, MAX_WORKERS + 1) if threads % n == 0)
+    if device.type != "cpu" or workers == 1 or pieces < 2 * workers:
+        yield None
+        return
+
+    def start() -> None:
+        torch.get_num_threads()  # a thread's first use of torch would otherwise undo the next line
+        torch.set_num_threads(threads // workers)
+
+    try:
+        with ThreadPoolExecutor(workers, initializer=start) as pool:
+            yield pool
+    finally:
+        torch.set_num_threads(threads)
+
+
 def in_order(
-    work: Callable[[Any], Any], items: Iterable[Any], executor: Executor | None
+    work: Callable[[Any], Any], items: Iterable[Any], executor: Executor | None, ahead: int = 256
 ) -> Iterator[tuple[Any, Any]]:
-    """Yield (item, work(item)) in order, with a bounded number of items under way on the executor."""
+    """Yield (item, work(item)) in order, with up to `ahead` items under way on the executor."""
     if executor is None:
         yield from ((item, work(item)) for item in items)
         return
@@ -102,7 +124,7 @@ def in_order(
     try:
         for item in items:
             queue.append((item, executor.submit(work, item)))
-            if len(queue) >= 256:
+            if len(queue) >= ahead:
                 item, future = queue.popleft()
                 yield item, future.result()
         while queue:

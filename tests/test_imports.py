@@ -8,6 +8,7 @@ import icflib
 ORDER = [
     "errors",
     "runtime",
+    "products",
     "data",
     "model",
     "physics",
@@ -33,7 +34,7 @@ def imports(nodes):
 
 
 def modules():
-    paths = [path for path in ROOT.rglob("*.py") if path != ROOT / "__init__.py"]
+    paths = [path for path in ROOT.rglob("*.py") if path.parent != ROOT or path.name[0] != "_"]
     assert len(paths) > 30
     return [
         (path, Path(path.relative_to(ROOT).parts[0]).stem, ast.parse(path.read_bytes())) for path in paths

@@ -194,9 +194,12 @@ class Scaling:
         return torch.stack(columns, dim=-1)
 
     def outside(self, inputs: Any) -> dict[str, np.ndarray]:
-        """For each input that leaves the simulated range by over 1% of it, the rows in which it does."""
-        found = {}
-        for field, column in zip(self.inputs.values(), self.input_matrix(inputs).T):
+        """For each input that leaves the simulated range by over 1% of it, the rows in which it does.
+
+        `inputs` is what `input_matrix` takes, or what it returns.
+        """
+        found, x = {}, inputs if isinstance(inputs, Tensor) else self.input_matrix(inputs)
+        for field, column in zip(self.inputs.values(), x.T):
             u = field.scale(column).numpy()
             found[field.name] = (u < -0.01) | (u > 0.01 + (not field.constant))
         return {name: rows for name, rows in found.items() if rows.any()}

@@ -13,6 +13,8 @@ from torch import Tensor
 from icflib.data import files
 from icflib.data.scaling import Scaling
 from icflib.model.prediction import Prediction, Spread
+from icflib.products import fast_products
+from icflib.runtime import MAX_WORKERS, cores, in_order
 
 
 class Model(ABC):
@@ -58,26 +60,29 @@ class Model(ABC):
 
     def predict(self, inputs: Any, outputs: Sequence[str] | None = None) -> Prediction:
         """Predict at the points of a mapping, DataFrame or Dataset. Naming `outputs` saves time."""
-        u, fields = self.scaled_inputs(inputs), self._fields(outputs)
+        x, fields = self.scaling.input_matrix(inputs), self._fields(outputs)
+        u = self.scaling.scale_inputs(x).to(self.device)
         with torch.no_grad():
             centre, spread = self.centre(u, fields), self.spread_at(u, fields)
-        return Prediction(self.scaling, centre, spread, self.scaling.outside(inputs))
+        return Prediction(self.scaling, centre, spread, self.scaling.outside(x))
 
     def scaled_inputs(self, inputs: Any) -> Tensor:
         """Checked and scaled inputs, on the device."""
         return self.scaling.scale_inputs(self.scaling.input_matrix(inputs)).to(self.device)
 
-    @torch.no_grad()
+    @fast_products()
     def centre(self, u: Tensor, fields: Sequence[str]) -> dict[str, Tensor]:
         """`scaled`, in batches, gathered on the CPU."""
         size = self.batch_size * (32 if self.device.type == "cuda" else 1)
         centre = {name: torch.empty(0, *self.scaling.fields[name].shape) for name in fields}
-        for start in range(0, len(u), size):
-            scaled = self.scaled(u[start : start + size], fields)
-            for name in fields:
-                if start == 0:
-                    centre[name] = torch.empty(len(u), *scaled[name].shape[1:], dtype=scaled[name].dtype)
-                centre[name][start : start + size] = scaled[name]
+        batches = [slice(start, start + size) for start in range(0, len(u), size)]
+        work = torch.no_grad()(lambda rows: self.scaled(u[rows], fields))
+        with cores(self.device, len(batches) // 4) as pool:
+            for rows, scaled in in_order(work, batches, pool, 2 * MAX_WORKERS):
+                for name in fields:
+                    if rows.start == 0:
+                        centre[name] = torch.empty(len(u), *scaled[name].shape[1:], dtype=scaled[name].dtype)
+                    centre[name][rows] = scaled[name]
         return centre
 
     def save(self, path: str | Path, made_from: Mapping[str, Any] | None = None) -> None:

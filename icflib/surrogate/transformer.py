@@ -56,18 +56,33 @@ class Block(nn.Module):
 
     def forward(self, x: Tensor, span: slice = EVERY, valid: Tensor | None = None) -> Tensor:
         """(B, T, D) -> (B, span, D). Every token is attended to, but only those in `span` are updated."""
-        h = self.norm1(x)
-        mask = None if valid is None else valid[:, None, None]
-        x = x[:, span] + self.mix(
-            attend(self.query(h[:, span]), self.key(h), self.value(h), self.heads, mask)
-        )
-        return x + self.down(F.gelu(self.up(self.norm2(x))))
+        h, mask = self.norm1(x), None if valid is None else valid[:, None, None]
+        if self.heads > 1:
+            update = self.mix(attend(self.query(h[:, span]), self.key(h), self.value(h), self.heads, mask))
+        else:  # the same, with the key and value matrices multiplied into their neighbours
+            q = F.linear(h[:, span], self.key.weight.T @ self.query.weight, self.query.bias @ self.key.weight)
+            update = F.linear(attend(q, h, h, 1, mask), self.mix.weight @ self.value.weight, self.mix.bias)
+        x = x[:, span] + update
+        wide = self.up(self.norm2(x))
+        return x + self.down(F.gelu(wide) if wide.requires_grad else torch.ops.aten.gelu_(wide))
 
 
 def attend(query: Tensor, key: Tensor, value: Tensor, heads: int, mask: Tensor | None = None) -> Tensor:
     """Multi-head attention on (B, tokens, D)."""
     q, k, v = (x.unflatten(-1, (heads, -1)).transpose(1, 2) for x in (query, key, value))
-    return F.scaled_dot_product_attention(q, k, v, mask).transpose(1, 2).flatten(2)
+    if q.is_cuda:  # the fused kernel, which on a CPU is the slower for so few tokens
+        return F.scaled_dot_product_attention(q, k, v, mask).transpose(1, 2).flatten(2)
+    scores = (q @ k.mT).mul_(q.shape[-1] ** -0.5)
+    if mask is not None:  # not -inf, which would give NaN in a row that shows nothing
+        scores = scores.masked_fill(~mask, torch.finfo(scores.dtype).min)
+    return (softmax(scores) @ v).transpose(1, 2).flatten(2)
+
+
+def softmax(scores: Tensor) -> Tensor:
+    """Over the last axis. A CPU takes rows shorter than its vectors six times faster as columns."""
+    if scores.is_cuda or scores.shape[-1] >= 16:
+        return scores.softmax(-1)
+    return scores.flatten(0, -2).T.contiguous().softmax(0).T.contiguous().view(scores.shape)
 
 
 class Positions(nn.Module):

@@ -15,7 +15,7 @@ PENALTIES = 10.0 ** np.arange(-6, 4)
 
 def no_adaptation(surrogate: Surrogate, shots: Dataset, split: Split) -> dict[str, Tensor]:
     """The surrogate as it was pretrained."""
-    return surrogate.predict(shots[list(split.test)]).centre
+    return surrogate.centre(surrogate.scaled_inputs(shots[list(split.test)]), list(surrogate.scaling.fields))
 
 
 def constant_offset(surrogate: Surrogate, shots: Dataset, split: Split) -> dict[str, Tensor]:

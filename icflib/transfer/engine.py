@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import groupby
-from math import inf
 from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
 
+from icflib.products import fast_products
 from icflib.runtime import working_memory
 from icflib.surrogate.transformer import EVERY, Transformer, through
 from icflib.transfer.corrections import corrections
@@ -18,8 +18,8 @@ from icflib.transfer.stacked import fold, standardise
 from icflib.transfer.target import Target
 
 HUBER_KNEE = 0.05  # of the simulations' range; at the usual 1, Huber would be L2 on values between 0 and 1
-# The derivative of each loss is the residual times a slope, clipped: (slope, clip).
-DERIVATIVES = {"L2": (2.0, inf), "Huber": (1.0, HUBER_KNEE), "L1": (1e30, 1.0)}
+# The derivative of each loss is height × clip(residual / knee, -1, 1): (height, knee). L2 never gets there.
+DERIVATIVES = {"L2": (2.0**41, 2.0**40), "Huber": (HUBER_KNEE, HUBER_KNEE), "L1": (1.0, 1e-30)}
 
 
 class Run(NamedTuple):
@@ -49,7 +49,11 @@ class Tail:
         weights = sum(w.numel() for w in self.layers[0].parameters())
         activations = self.tokens[0].numel() * (4 + 16 * (len(self.layers) - 1)) + 8 * len(self.target.share)
         each = (6 * weights + rows * activations) * self.tokens.element_size()
-        return max(1, working_memory(self.tokens.device) // each)
+        room = working_memory(self.tokens.device)
+        spill = (
+            0 if self.tokens.is_cuda else min(4, 8 * room // each)
+        )  # out of the cache, to share the weights
+        return max(1, room // each, spill)
 
 
 class Stack:
@@ -70,9 +74,9 @@ class Stack:
         self.standard = standardise(self.tokens)
         self.values = tail.target.values[self.train].nan_to_num()  # (R, shots, P)
         self.weights = tail.target.weights(self.train, self.train)
-        self.normalised = self.weights / self.weights.sum((1, 2), keepdim=True).clamp(min=1e-30)
-        derivatives = tail.tokens.new_tensor([DERIVATIVES[run.loss] for run in runs])
-        self.slope, self.clip = derivatives.T[..., None, None]
+        height, knee = tail.tokens.new_tensor([DERIVATIVES[run.loss] for run in runs]).T[..., None, None]
+        self.slope = 1 / knee
+        self.heights = height * (self.weights / self.weights.sum((1, 2), keepdim=True).clamp(min=1e-30))
 
         # Adam takes one rate for each group, so each group is a view of the runs that share a rate.
         groups, self.views = [], []
@@ -93,12 +97,13 @@ class Stack:
         return x.unflatten(0, (len(self.train), -1))
 
     @torch.enable_grad()
+    @fast_products()
     def step(self) -> None:
         guess = self._forward(self.tokens, self.standard)
-        derivative = (guess.detach() - self.values).mul_(self.slope).clamp_(-self.clip, self.clip)
+        derivative = (guess.detach() - self.values).mul_(self.slope).clamp_(-1, 1)
         for weight in self.layer.values():
             weight.grad = None
-        guess.backward(derivative.mul_(self.normalised))
+        guess.backward(derivative.mul_(self.heights))
         for view, weight, part in self.views:
             view.grad = None if weight.grad is None else weight.grad[part]
         self.optimiser.step()
@@ -109,6 +114,7 @@ class Stack:
             self.step()
 
     @torch.no_grad()
+    @fast_products()
     def predict(self, rows: Tensor) -> Tensor:
         """Each run's uncorrected guesses for its own `rows`, (R, rows) -> (R, rows, P)."""
         tokens = self.tail.tokens[rows.flatten()]

@@ -16,7 +16,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from icflib.surrogate.transformer import Block, ReadOut, attend
+from icflib.surrogate.transformer import Block, ReadOut, attend, softmax
 
 Affine = tuple[Tensor, Tensor]  # weight (R, out, in) and bias (R, out)
 Layer = Callable[[Tensor, Tensor, slice], Tensor]  # (tokens, the same standardised, span to update)
@@ -62,7 +62,7 @@ def block(w: Mapping[str, Tensor], heads: int) -> Layer:
     def apply(x: Tensor, standard: Tensor, span: slice) -> Tensor:
         q = linear(standard[:, span], query)
         if heads == 1:
-            mixed = torch.bmm(torch.bmm(q, standard.mT).softmax(-1), standard)
+            mixed = torch.bmm(softmax(torch.bmm(q, standard.mT)), standard)
         else:
             mixed = attend(q, linear(standard, key), linear(standard, value), heads)
         x = x[:, span] + linear(mixed, mix)

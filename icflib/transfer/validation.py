@@ -8,7 +8,7 @@ from functools import partial
 from typing import Any
 
 from icflib.data.dataset import Dataset
-from icflib.runtime import in_order, progress
+from icflib.runtime import cores, in_order, progress
 from icflib.surrogate.surrogate import Surrogate
 from icflib.transfer.calibrated import CalibratedModel
 from icflib.transfer.calibration import calibrate
@@ -29,8 +29,8 @@ def calibrated_models(
 ) -> list[CalibratedModel]:
     """One model for each split, which has seen only that split's training shots."""
     fit, models = partial(_parts, surrogate, unmeasured, seed), []
-    with progress(len(splits), "Calibration") as meter:
-        for _, parts in in_order(fit, (shots[list(split.train)] for split in splits), executor):
+    with progress(len(splits), "Calibration") as meter, cores(surrogate.device, len(splits)) as pool:
+        for _, parts in in_order(fit, (shots[list(split.train)] for split in splits), executor or pool):
             models.append(CalibratedModel(surrogate, parts))
             meter.update()
     return models
