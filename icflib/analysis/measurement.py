@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -16,7 +14,6 @@ from icflib.data.scaling import Scaling
 from icflib.errors import InputError
 
 MAX_BLURRED = 4096  # points of a signal that has an instrument function
-MAX_FILE_BYTES = 10_000_000
 
 
 @dataclass
@@ -196,28 +193,3 @@ def _cubic(x: np.ndarray, y: np.ndarray, at: np.ndarray) -> np.ndarray:
     start, rise = y.take(index), y.take(index + 1) - y.take(index)
     bend = (1 - t) * (width * slope.take(index) - rise) - t * (width * slope.take(index + 1) - rise)
     return start + t * (rise + (1 - t) * bend)
-
-
-def read_columns(path: str | Path) -> np.ndarray:
-    """Rows of (coordinate, value) or (coordinate, value, error bar) from text, under at most one heading."""
-    path = Path(path)
-    if not path.is_file() or path.stat().st_size > MAX_FILE_BYTES:
-        raise InputError(f"{path}: no such file, or it is over {MAX_FILE_BYTES:,} bytes.")
-    lines = path.read_text("utf-8-sig", errors="replace").splitlines()
-    filled = [(n, text) for n, line in enumerate(lines, 1) if (text := line.partition("#")[0].strip())]
-    rows: list[list[float]] = []
-    for number, text in filled:
-        try:
-            row = [float(cell) for cell in re.split(r"\s*,\s*" if "," in text else r"\s+", text)]
-        except ValueError:
-            if number == filled[0][0] and not re.match(r"[-+.\d]", text):
-                continue
-            row = []
-        if len(row) not in ((len(rows[0]),) if rows else (2, 3)):
-            raise InputError(
-                f"{path}, line {number}: every row needs two numbers, or three; got {text!r:.60}."
-            )
-        rows.append(row)
-    if not rows:
-        raise InputError(f"{path} holds no rows of numbers.")
-    return np.array(rows)
