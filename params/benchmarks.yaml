@@ -1,5 +1,14 @@
-# Speed at full size. Run it on an idle machine with 14 GB of free disk.
+# Speed at full size. Run it on an idle machine with 14 GB of free disk. See docs/results.md.
 notebooks: [11]
 bench_grid: full
+bench_sizes: [quick, small, paper]
+bench_simulations: 20000
+bench_steps: 3000
+bench_points: 100000
+bench_shapes: [no image, 4 × 64 × 64 image, "10,000-point signal", 40 inputs]
 bench_stored_runs: 900000
-bench_steps: 1000
+bench_scales: [1, 10]
+bench_last_feature: ask
+bench_study: true
+bench_peers: true
+bench_pool: ${ICFLIB_REFERENCE_DATA}/xrts-beryllium/pool.h5

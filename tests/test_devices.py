@@ -11,7 +11,7 @@ from icflib.surrogate import masks, training
 from icflib.surrogate.examples import Examples
 from icflib.surrogate.surrogate import Surrogate
 from icflib.transfer import protocols
-from icflib.transfer.benchmark import in_float64
+from icflib.transfer.reference import in_float64
 from icflib.transfer.calibrated import CalibratedModel
 from icflib.transfer.engine import Run, Stack, Tail
 from icflib.transfer.finetuning import refit
@@ -40,8 +40,9 @@ def test_a_pretraining_step_stays_on_the_device(meta, ragged_shots):
     examples = Examples(
         ragged_shots, meta.scaling, torch.arange(5), torch.arange(5), masks.random, meta.device
     )
-    network, run = meta.networks[0.02].requires_grad_(), training.Run(0.02, 1, 1, 5, 1e-3, 0)
-    training.loss(network, examples, torch.arange(5), run, torch.Generator()).backward()
+    network, run = meta.networks[0.02].requires_grad_(), training.Run(0.02, 1, 1, 5, 1e-3, 0, "muon")
+    (loss,) = training.Trainer(network, examples, run).steps(0, 1)
+    assert loss.is_meta
     assert all(weight.grad.is_meta for weight in network.parameters())
     assert training.unexplained(network, examples).is_meta
 

@@ -17,12 +17,14 @@ from icflib.errors import InputError
 from icflib.runtime import announce, choose_device
 from icflib.surrogate import masks
 from icflib.surrogate.examples import Examples, Streamed, streams
+from icflib.surrogate.optimiser import OPTIMISERS
 from icflib.surrogate.surrogate import Surrogate
-from icflib.surrogate.training import Run, seconds_to_train, train
+from icflib.surrogate.training import Run, Trainer, train
 from icflib.surrogate.transformer import SIZES, Size, Transformer, build
 
 MIN_SIMULATIONS = 20
 MIN_STEPS_TO_ESTIMATE = 200
+PAPER_RATE, MUON_RATE = 1e-3, 4e-3
 PILOT_SHARE = 0.05  # the length of the trial run for each γ, as a share of a full run
 
 
@@ -35,6 +37,7 @@ class Recipe:
     batch_size: int
     held_out: int
     rate: float
+    optimiser: str
 
     @classmethod
     def choose(
@@ -46,6 +49,7 @@ class Recipe:
         batch_size: int | None = None,
         held_out: int | None = None,
         rate: float | None = None,
+        optimiser: str = "auto",
     ) -> Recipe:
         """Choose for `count` simulations. Only many of them, on a GPU, get more than the quick network."""
         if count < MIN_SIMULATIONS:
@@ -64,13 +68,14 @@ class Recipe:
         if batch_size < 1 or (epochs is not None and not 0 < epochs < np.inf):
             raise InputError(f"Epochs and batch size must be positive; got {epochs} and {batch_size}.")
         per_epoch = max(1, count // batch_size)
-        usual = np.clip(100 * per_epoch, 2000, 40_000 if roomy else 6000)
+        usual = np.clip(100 * per_epoch, 2000, 40_000) if roomy else np.clip(30 * per_epoch, 2000, 6000)
         steps = int(usual if epochs is None else np.ceil(epochs * per_epoch))
-        # A narrow network that sees each simulation only a few times gains from more than the paper's rate.
-        # Where it sees them often, that would let it follow their noise.
-        hurried = not roomy and steps <= 30 * per_epoch
-        rate = (4e-3 if hurried else 1e-3) if rate is None else rate
-        return cls(size, steps, batch_size, held_out, rate)
+        # The larger networks are trained as in the paper. The quick one gets there in a third of the steps.
+        optimiser = ("adam" if roomy else "muon") if optimiser == "auto" else optimiser
+        rate = (MUON_RATE if optimiser == "muon" else PAPER_RATE) if rate is None else rate
+        if optimiser not in OPTIMISERS:
+            raise InputError(f"Unknown optimiser {optimiser!r}; use auto or one of {list(OPTIMISERS)}.")
+        return cls(size, steps, batch_size, held_out, rate, optimiser)
 
 
 def pretrain(
@@ -81,6 +86,7 @@ def pretrain(
     epochs: float | None = None,
     batch_size: int | None = None,
     rate: float | None = None,
+    optimiser: str = "auto",
     alphas: Sequence[float] = (0.02, 1.0),
     gammas: Sequence[float] = (0.1, 1.0, 10.0),
     mask: str | masks.Mask = "random",
@@ -96,7 +102,7 @@ def pretrain(
     Given a `checkpoints` folder, an interrupted call resumes to the same result.
     """
     where = choose_device(device)
-    recipe = Recipe.choose(len(sims), where, size, epochs, batch_size, held_out, rate)
+    recipe = Recipe.choose(len(sims), where, size, epochs, batch_size, held_out, rate, optimiser)
     if not (
         alphas and gammas and all(0 < a <= 1 for a in alphas) and min(recipe.rate, *gammas) > 0 and seed >= 0
     ):
@@ -108,32 +114,22 @@ def pretrain(
     examples = kind(sims, scaling, rest, judge, masks.resolve(mask), where)
     tokens, source = examples.tokens, files.digest([sims.inputs, sims.outputs])
     probe = masks.draw(examples.mask, tokens, examples.judging_present, torch.Generator().manual_seed(0))
-    job = [
-        source,
-        scaling.state(),
-        vars(recipe.size),
-        judge,
-        probe,
-        where.type,
-        kind.__name__,
-    ]
+    job = [source, scaling.state(), vars(recipe.size), judge, probe, where.type, kind.__name__]
 
     def fit(name: str, run: Run) -> tuple[Transformer, dict[str, list[float]]]:
         network = build(tokens, recipe.size, seed).to(where)
         checkpoint = Checkpoint(checkpoints, f"pretraining-{name}", [job, vars(run)])
         return network, train(network, examples, run, checkpoint)
 
-    run = Run(1.0, 1.0 if len(gammas) > 1 else gammas[0], recipe.steps, recipe.batch_size, recipe.rate, seed)
-    short, alphas = (
-        replace(run, steps=max(1, round(run.steps * PILOT_SHARE))),
-        sorted(set(map(float, alphas))),
-    )
+    gamma, alphas = 1.0 if len(gammas) > 1 else gammas[0], sorted(set(map(float, alphas)))
+    run = Run(1.0, gamma, recipe.steps, recipe.batch_size, recipe.rate, seed, recipe.optimiser)
+    short = replace(run, steps=max(1, round(run.steps * PILOT_SHARE)))
     trials = gammas if len(gammas) > 1 and tokens.scalars and tokens.patches else ()
     if run.steps >= MIN_STEPS_TO_ESTIMATE:
         runs = [*[short] * len(trials), *(replace(run, alpha=a) for a in alphas)]
         scratch = build(tokens, recipe.size, seed).to(where)
         announce(
-            "Pretraining from the start", sum(seconds_to_train(scratch, examples, r) for r in runs), where
+            "Pretraining from the start", sum(Trainer(scratch, examples, r).estimate() for r in runs), where
         )
         del scratch
     pilots = {g: min(fit(f"gamma-{g:g}", replace(short, gamma=g))[1]["held_out"]) for g in trials}

@@ -109,9 +109,8 @@ class Surrogate(Model):
             network = build(Tokens(scaling), size, seed=0)
             network.load_state_dict(tensors(weights), assign=True)
             networks[float(alpha)] = network.to(device)
-        return cls(
-            scaling, size, networks, state["alpha"], spread_from_state(state["spread"]), state["record"]
-        )
+        record = {"optimiser": "adam", **state["record"]}  # a file that names none was trained by Adam
+        return cls(scaling, size, networks, state["alpha"], spread_from_state(state["spread"]), record)
 
 
 def reuse(model: Model, sims: Dataset, source: object) -> Surrogate:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,9 +15,11 @@ from torch import Tensor
 from icflib.data.checkpoints import Checkpoint
 from icflib.errors import InputError
 from icflib.model.base import tensors
+from icflib.products import fast_products
 from icflib.runtime import progress, seconds_for
 from icflib.surrogate import masks
 from icflib.surrogate.examples import Examples
+from icflib.surrogate.optimiser import Optimiser
 from icflib.surrogate.transformer import Transformer, decode
 
 EVALUATIONS = 20  # points on a loss curve; each may become the best checkpoint
@@ -34,12 +36,16 @@ class Run:
     batch_size: int
     rate: float
     seed: int
+    optimiser: str = "adam"
 
 
 def mean_square(guess: Tensor, target: Tensor, counted: Tensor | None = None) -> Tensor:
     """The mean squared error over the measured values, or over those that are also `counted`."""
-    seen = ~target.isnan() if counted is None else counted & ~target.isnan()
-    return torch.where(seen, guess - target, 0).square().sum() / seen.sum().clamp(min=1)
+    weights = (target * 0 + 1).nan_to_num_()  # several times faster on a CPU than booleans
+    if counted is not None:
+        weights = weights.mul_(counted.to(weights))
+    error = (guess - target.nan_to_num()).mul_(weights).flatten()
+    return error.square().sum() / weights.sum().clamp(min=1)
 
 
 def output_pairs(network: Transformer, parts: Sequence[Tensor]) -> list[tuple[Tensor, Tensor]]:
@@ -78,6 +84,7 @@ def loss(network: Transformer, examples: Examples, rows: Tensor, run: Run, rng: 
 
 
 @torch.no_grad()
+@fast_products()
 def unexplained(network: Transformer, examples: Examples) -> Tensor:
     """1 - R² on the judging rows, averaged over the outputs. It does not depend on γ or α."""
     batches = [output_pairs(network, parts) for parts in zip(*(part.split(256) for part in examples.judging))]
@@ -90,54 +97,53 @@ def unexplained(network: Transformer, examples: Examples) -> Tensor:
     return torch.cat(shares).nanmean()
 
 
-def descend(
-    network: Transformer,
-    optimiser: torch.optim.Optimizer,
-    examples: Examples,
-    rows: Tensor,
-    run: Run,
-    rng: torch.Generator,
-) -> Tensor:
-    """Take one step, and return the loss before it."""
-    device = network.numbers.device
-    bf16 = device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
-    with torch.autocast(device.type, torch.bfloat16, enabled=bf16):
-        value = loss(network, examples, rows, run, rng)
-    optimiser.zero_grad()
-    value.backward()
-    optimiser.step()
-    return value.detach()
+class Trainer:
+    """Takes the steps of one run."""
 
+    def __init__(self, network: Transformer, examples: Examples, run: Run) -> None:
+        self.network, self.examples, self.run = network, examples, run
+        self.optimiser = Optimiser(run.optimiser, network, [network.encoder, network.decoder])
+        self.device = "cuda" if examples.device.type == "cuda" else "cpu"
+        self.bf16 = self.device == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
 
-def seconds_to_train(network: Transformer, examples: Examples, run: Run) -> float:
-    """An estimate from a few steps, which spoil `network`."""
-    optimiser = torch.optim.Adam(network.parameters(), fused=True)
-    ((_, rows, rng),) = batches(examples, run, 0, 1)
-    return run.steps * seconds_for(
-        lambda: descend(network, optimiser, examples, rows, run, rng), examples.device
-    )
+    def steps(self, start: int, stop: int) -> Iterator[Tensor]:
+        """Yield the loss before each step. Batches and masks depend on the seed and the step alone."""
+        run, rng = self.run, torch.Generator()
+        per_epoch = max(1, len(self.examples.train) // run.batch_size)
+        for step in range(start, stop):
+            epoch, batch = divmod(step, per_epoch)
+            if step == start or batch == 0:
+                order = self.examples.order(np.random.default_rng([run.seed, epoch]), run.batch_size)
+            rng.manual_seed(run.seed * 1_000_003 + step)
+            rows = order[batch * run.batch_size : (batch + 1) * run.batch_size]
+            with fast_products():
+                with torch.autocast(self.device, torch.bfloat16, enabled=self.bf16):
+                    value = loss(self.network, self.examples, rows, run, rng)
+                self.optimiser.descend(value, rate_at(step, run))
+            yield value.detach()
+
+    def estimate(self) -> float:
+        """The seconds of the whole run, from a few steps, which spoil the network."""
+        return self.run.steps * seconds_for(self.steps(0, 3).__next__, self.examples.device, 3)
 
 
 def train(network: Transformer, examples: Examples, run: Run, checkpoint: Checkpoint) -> dict[str, Any]:
-    """Train with Adam and cosine decay, leave the best weights in `network`, and return the loss curves."""
-    device = network.numbers.device
-    optimiser = torch.optim.Adam(network.parameters(), run.rate, betas=(0.9, 0.98), fused=True)
+    """Train with cosine decay, leave the best weights in `network`, and return the loss curves."""
+    trainer = Trainer(network, examples, run)
     saved = checkpoint.load() or {"curves": {"step": [], "loss": [], "held_out": []}, "best": None}
     curves, best = saved["curves"], tensors(saved["best"])
     if "weights" in saved:
         network.load_state_dict(tensors(saved["weights"]))
-        state = {int(index): moments for index, moments in tensors(saved["adam"]).items()}
-        optimiser.load_state_dict({**optimiser.state_dict(), "state": state})
+        trainer.optimiser.load(tensors(saved["optimiser"]))
     done = max(curves["step"], default=0)
     stops = np.unique(np.linspace(0, run.steps, EVALUATIONS + 1).round().astype(int)).tolist()
     with progress(run.steps, f"Pretraining, α = {run.alpha:g}", done) as meter:
         for start, stop in zip(stops, stops[1:]):
             if stop <= done:
                 continue
-            total = torch.zeros((), device=device)
-            for step, rows, rng in batches(examples, run, start, stop):
-                optimiser.param_groups[0]["lr"] = rate_at(step, run)
-                total += descend(network, optimiser, examples, rows, run, rng)
+            total = torch.zeros((), device=examples.device)
+            for value in trainer.steps(start, stop):
+                total += value
                 meter.update()
             if not total.isfinite():
                 raise InputError(f"Pretraining diverged by step {stop}; use a rate below {run.rate:g}.")
@@ -149,7 +155,7 @@ def train(network: Transformer, examples: Examples, run: Run, checkpoint: Checkp
             if stop == run.steps:
                 checkpoint.save({"curves": curves, "best": best})
             elif checkpoint.due:
-                now = {"weights": network.state_dict(), "adam": optimiser.state_dict()["state"]}
+                now = {"weights": network.state_dict(), "optimiser": trainer.optimiser.state()}
                 checkpoint.save({"curves": curves, "best": best, **now})
     network.load_state_dict(best)
     return curves
@@ -158,14 +164,3 @@ def train(network: Transformer, examples: Examples, run: Run, checkpoint: Checkp
 def rate_at(step: int, run: Run) -> float:
     rise = min(1.0, (step + 1) / (WARM_UP * run.steps))
     return run.rate * rise * (1 + math.cos(math.pi * step / run.steps)) / 2
-
-
-def batches(examples: Examples, run: Run, start: int, stop: int) -> Any:
-    """Yield (step, rows, generator). Each depends on the seed and the step alone, so a run can resume."""
-    per_epoch, rng = max(1, len(examples.train) // run.batch_size), torch.Generator()
-    for step in range(start, stop):
-        epoch, batch = divmod(step, per_epoch)
-        if step == start or batch == 0:
-            order = examples.order(np.random.default_rng([run.seed, epoch]), run.batch_size)
-        rng.manual_seed(run.seed * 1_000_003 + step)
-        yield step, order[batch * run.batch_size : (batch + 1) * run.batch_size], rng

@@ -15,7 +15,9 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from icflib.data.dataset import Dataset
+from icflib.products import fast_products
 from icflib.runtime import progress
+from icflib.surrogate.optimiser import Optimiser
 from icflib.surrogate.surrogate import Surrogate
 from icflib.surrogate.training import Run, mean_square, rate_at
 from icflib.transfer.grid import Grid
@@ -34,8 +36,9 @@ def dense(*widths: int) -> nn.Sequential:
 
 
 class Baseline:
-    """Pretrained on the simulations that `surrogate` trained on, for as many steps, with the same scaling."""
+    """Pretrained with the simulations, scaling, optimiser and number of steps of `surrogate`."""
 
+    @fast_products()
     def __init__(self, surrogate: Surrogate, sims: Dataset, seed: int = 0) -> None:
         self.surrogate, record, found = surrogate, surrogate.record, targets(surrogate, sims)
         u, values = next(iter(found.values())).u.float(), [target.values for target in found.values()]
@@ -45,7 +48,7 @@ class Baseline:
             self.forward, self.trunk = dense(u.shape[1], WIDE, WIDE, LATENT), dense(LATENT, WIDE, NARROW)
             self.heads = {kind: nn.Linear(NARROW, v.shape[1]) for kind, v in zip(found, values)}
         whole = nn.ModuleList([encoder, self.forward, self.trunk, *self.heads.values()]).to(surrogate.device)
-        optimiser = torch.optim.Adam(whole.parameters(), betas=(0.9, 0.98), fused=True)
+        optimiser = Optimiser(record["optimiser"], whole, [encoder[2:], self.forward[2:], self.trunk])
         run = Run(1.0, 1.0, record["steps"], record["batch_size"], RATE, seed)
         order = np.random.default_rng(record["seed"]).permutation(len(sims))
         train, rng = order[-record["training_count"] :], np.random.default_rng(seed)
@@ -57,10 +60,8 @@ class Baseline:
             errors = [
                 mean_square(head(hidden), v.expand(2, -1, -1)) for head, v in zip(self.heads.values(), batch)
             ]
-            optimiser.param_groups[0]["lr"] = rate_at(step, run)
-            optimiser.zero_grad()
-            (torch.stack(errors).sum() + 0.01 * F.mse_loss(latent[0], latent[1])).backward()
-            optimiser.step()
+            loss = torch.stack(errors).sum() + 0.01 * F.mse_loss(latent[0], latent[1])
+            optimiser.descend(loss, rate_at(step, run))
         whole.requires_grad_(False)
 
     def latent(self, u: Tensor) -> Tensor:
@@ -75,6 +76,7 @@ class Baseline:
         flat = [self.surrogate.tokens.unflat(head(hidden).cpu(), groups[k]) for k, head in self.heads.items()]
         return {name: z for fields in flat for name, z in fields.items()}
 
+    @fast_products()
     def guesses(self, shots: Dataset, splits: Sequence[Split], grid: Grid) -> list[dict[str, Tensor]]:
         """Scaled guesses for each split's test shots, from its setting of least validation error."""
         found: list[dict[str, Tensor]] = [{} for _ in splits]

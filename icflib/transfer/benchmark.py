@@ -1,60 +1,119 @@
-"""Time the sweep against the plain loop, side by side."""
+"""Time the sweep against the plain loop, and against the machine's matrix product."""
 
 from __future__ import annotations
 
-import copy
 import time
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from functools import partial
 from itertools import product
 from typing import Any
 
 import numpy as np
+import torch
+from torch.utils.flop_counter import FlopCounterMode
 
 from icflib.data.dataset import Dataset
+from icflib.physics import gaps, implosion
+from icflib.products import fast_products
+from icflib.runtime import seconds_for
+from icflib.surrogate.benchmark import untrained
 from icflib.surrogate.surrogate import Surrogate
+from icflib.transfer.engine import Stack
+from icflib.transfer.finetuning import selected_models
 from icflib.transfer.grid import Grid, Setting
-from icflib.transfer.protocols import Split, folds
+from icflib.transfer.protocols import Split, folds, leave_out
 from icflib.transfer.reference import fold_error
-from icflib.transfer.sweep import sweep
+from icflib.transfer.sweep import shards, subsets, sweep
 from icflib.transfer.target import targets
 
-
-def in_float64(surrogate: Surrogate) -> Surrogate:
-    """A copy in double precision, in which the sweep and the plain loop can be compared digit by digit."""
-    return replace(surrogate, networks={a: copy.deepcopy(n).double() for a, n in surrogate.networks.items()})
+AnyGrid = str | Mapping[str, Any] | Grid
 
 
-def plain_seconds(
-    surrogate: Surrogate, shots: Dataset, splits: Sequence[Split], grid: Grid, kind: str
-) -> float:
-    """The plain loop's time for a whole sweep, from a sample.
+def plain_seconds(surrogate: Surrogate, shots: Dataset, splits: Sequence[Split], grid: Grid) -> float:
+    """The plain loop's time for a whole sweep of the scalars, from a sample.
 
     The sample is one fold for every layer and loss, at the grid's mean number of epochs. Time is linear
     in the epochs, and does not depend on the rate, α, correction or fold.
     """
-    target, every = targets(surrogate, shots)[kind], [fold for split in splits for fold in folds(split.train)]
+    target, every = targets(surrogate, shots)["scalars"], [f for split in splits for f in folds(split.train)]
     usual = Setting(grid.alphas[0], 1, "L2", grid.rates[0], round(float(np.mean(grid.epochs))), True, True)
     fold_error(surrogate, target, usual._replace(epochs=2), every[0])  # warms up
     sample = [usual._replace(layer=layer, loss=loss) for layer, loss in product(grid.layers, grid.losses)]
-    start = time.perf_counter()
-    for setting in sample:
-        fold_error(surrogate, target, setting, every[0])
-    return (time.perf_counter() - start) / len(sample) * len(grid) * len(every)
+    seconds = seconds_for(
+        lambda: [fold_error(surrogate, target, s, every[0]) for s in sample], surrogate.device, 1
+    )
+    return seconds / len(sample) * len(grid) * len(every)
 
 
-def sweep_vs_plain(
-    surrogate: Surrogate,
-    shots: Dataset,
-    splits: Sequence[Split],
-    grid: str | Mapping[str, Any] | Grid = "full",
-    kind: str = "scalars",
-) -> dict[str, float]:
-    """Time the whole sweep of one kind of output, against the faster of two samples of the plain loop."""
-    grid = Grid.of(surrogate, grid)
-    before = plain_seconds(surrogate, shots, splits, grid, kind)
-    start = time.perf_counter()
-    sweep(surrogate, shots, splits, grid, kinds=[kind])
-    seconds = time.perf_counter() - start
-    plain = min(before, plain_seconds(surrogate, shots, splits, grid, kind))
-    return {"settings": len(grid), "sweep_seconds": seconds, "plain_seconds": plain, "ratio": plain / seconds}
+def sweep_vs_plain(surrogate: Surrogate, shots: Dataset, grid: AnyGrid = "full") -> dict[str, float]:
+    """The whole leave-one-out sweep of the scalars, against the faster of two samples of the plain loop."""
+    grid, splits = Grid.of(surrogate, grid), leave_out(len(shots))
+    before = plain_seconds(surrogate, shots, splits, grid)
+    seconds = seconds_for(
+        lambda: sweep(surrogate, shots, splits, grid, kinds=["scalars"]), surrogate.device, 1
+    )
+    plain = min(before, plain_seconds(surrogate, shots, splits, grid))
+    return {"settings": len(grid), "plain seconds": plain, "seconds": seconds, "ratio": plain / seconds}
+
+
+def step_vs_plain(surrogate: Surrogate, shots: Dataset, kind: str = "scalars") -> dict[str, float]:
+    """One step of one run, in the stacks of a full leave-one-out sweep and in the plain loop.
+
+    Times are means over the decoder's blocks. `sweep ratio` scales every layer's up to the whole sweep.
+    """
+    grid, splits, device = Grid.of(surrogate, "full"), leave_out(len(shots)), surrogate.device
+    target, uses, fold = targets(surrogate, shots)[kind], subsets(splits, False), folds(splits[0].train)[0]
+    rows = []
+    for layer in grid.layers:
+        shard = next(shards(surrogate, {kind: target}, Grid([surrogate.alpha], [layer]), uses))
+        stack = Stack(shard.tail, shard.runs)
+        with FlopCounterMode(display=False) as counter:
+            stack.step()
+        ours = seconds_for(stack.step, device, 5) / len(shard.runs)
+        count = int(np.clip(0.02 / ours, 4, 30))  # a run's fixed cost is taken off
+        few, more = (
+            seconds_for(
+                partial(fold_error, surrogate, target, grid[0]._replace(layer=layer, epochs=n), fold),
+                device,
+                2,
+            )
+            for n in (1, 1 + count)
+        )
+        rows.append(((more - few) / count, ours, counter.get_total_flops() / len(shard.runs)))
+    (plain, ours, _), (all_plain, all_ours, flops) = np.mean(rows[:-1], axis=0), np.sum(rows, axis=0)
+    saved = len(splits) * len(fold.train + fold.test) / len(uses) * 4 * sum(grid.epochs) / grid.epochs[-1]
+    return {
+        **{"plain ms": 1e3 * plain, "ms": 1e3 * ours, "ratio": plain / ours},
+        **{"sweep ratio": saved * all_plain / all_ours, "GFLOP/s": flops / all_ours / 1e9},
+    }
+
+
+def product_rates(device: torch.device) -> dict[str, float]:
+    """The GFLOP/s of a large float32 matrix product, as PyTorch does it and under `fast_products`."""
+    x = torch.ones(2 * [8192 if device.type == "cuda" else 2048], device=device)
+
+    def rate() -> float:
+        return 2 * len(x) ** 3 / seconds_for(lambda: x @ x, device, 5) / 1e9
+
+    return {"stock": rate(), "ours": fast_products()(rate)()}
+
+
+def paper_study(device: str = "auto", size: str = "paper", grid: AnyGrid = "full") -> dict[str, Any]:
+    """Time the paper's whole leave-one-out study on ten synthetic shots: scalars and images, swept,
+    selected and refitted. At the defaults it needs a GPU.
+    """
+    surrogate, (shots, _) = (
+        untrained(implosion.simulations(40), size, device),
+        gaps.experiments("campaign", 10),
+    )
+    start, where = time.perf_counter(), surrogate.device
+    found = sweep(surrogate, shots, leave_out(len(shots)), grid)
+    for model, split in zip(selected_models(surrogate, shots, found, "graph"), found.splits):
+        model.predict(shots[list(split.test)])
+    result = {"device": str(where), "settings": len(found.grid), "seconds": time.perf_counter() - start}
+    if where.type == "cuda":
+        result |= {
+            "device": torch.cuda.get_device_name(where),
+            "GB": torch.cuda.max_memory_allocated(where) / 1e9,
+        }
+    return result

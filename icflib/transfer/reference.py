@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 
 import torch
@@ -49,6 +50,11 @@ def fold_error(surrogate: Surrogate, target: Target, setting: Setting, fold: Spl
         gain, offset = corrections(predict(train), values, weights)(setting.bias, setting.spread)
         weights = target.weights(held, train)
         return float(target.errors(gain * predict(held) + offset, held, weights).sum()), float(weights.sum())
+
+
+def in_float64(surrogate: Surrogate) -> Surrogate:
+    """A copy in double precision, in which the sweep and the plain loop can be compared digit by digit."""
+    return replace(surrogate, networks={a: copy.deepcopy(n).double() for a, n in surrogate.networks.items()})
 
 
 def validation_error(surrogate: Surrogate, target: Target, setting: Setting, rows: Sequence[int]) -> float:

@@ -6,7 +6,7 @@ import pytest
 
 from icflib.study import cluster
 from icflib.transfer import protocols
-from icflib.transfer.benchmark import in_float64
+from icflib.transfer.reference import in_float64
 from icflib.transfer.sweep import sweep
 
 

@@ -1,11 +1,15 @@
 import numpy as np
 import pytest
 import torch
+from hypothesis import given
+from hypothesis import strategies as st
 
 import icflib
 from icflib.data import checkpoints, files
 from icflib.model.metrics import r_squared
 from icflib.surrogate import masks, training
+from icflib.surrogate.optimiser import orthogonalise
+from icflib.surrogate.pretraining import Recipe
 from icflib.surrogate.surrogate import reuse
 from icflib.surrogate.transformer import Size
 
@@ -71,10 +75,11 @@ def test_a_users_mask_is_used_and_checked(toy):
         icflib.pretrain(toy(40), mask=lambda *_: torch.ones(3), **TINY)
 
 
+@pytest.mark.parametrize("optimiser", ["adam", "muon"])
 def test_an_interrupted_run_resumes_to_the_same_weights_and_new_data_starts_afresh(
-    toy, tmp_path, monkeypatch
+    toy, tmp_path, monkeypatch, optimiser
 ):
-    options = {**TINY, "epochs": 10, "gammas": [1], "alphas": [0.02]}
+    options = {**TINY, "optimiser": optimiser, "epochs": 10, "gammas": [1], "alphas": [0.02]}
     whole, steps, loss = icflib.pretrain(toy(40), **options), [], training.loss
 
     def counted(*arguments):
@@ -93,6 +98,20 @@ def test_an_interrupted_run_resumes_to_the_same_weights_and_new_data_starts_afre
     assert len(steps) == 21
 
 
+def test_the_larger_networks_are_trained_as_in_the_paper():
+    quick, paper = (Recipe.choose(90_000, torch.device("cpu"), size) for size in ("auto", "paper"))
+    assert (quick.optimiser, paper.optimiser, paper.rate) == ("muon", "adam", 1e-3)
+
+
+@given(st.integers(1, 8), st.integers(0, 99), st.floats(-6, 6))
+def test_muon_steps_along_the_gradients_own_axes_and_about_equally_far(rows, seed, size):
+    x = torch.randn(2, rows, 24, generator=torch.Generator().manual_seed(seed)) * 10**size
+    left, _, right = torch.linalg.svd(x, full_matrices=False)
+    inner = left.mT @ orthogonalise(x) @ right.mT
+    torch.testing.assert_close(inner, inner.diagonal(0, 1, 2).diag_embed(), atol=1e-3, rtol=0)
+    assert (abs(inner.diagonal(0, 1, 2) - 1) < 0.35).all()
+
+
 def test_a_surrogate_is_reused_only_with_its_own_simulations(surrogate, toy):
     assert reuse(surrogate, toy(200), "s.h5") is surrogate
     with pytest.raises(icflib.InputError, match="s.h5 was trained on other simulations"):
@@ -101,7 +120,12 @@ def test_a_surrogate_is_reused_only_with_its_own_simulations(surrogate, toy):
 
 @pytest.mark.parametrize(
     ("options", "message"),
-    [({"size": "huge"}, "Unknown size"), ({"epochs": 0}, "positive"), ({"device": "gpu"}, "Unknown device")],
+    [
+        ({"size": "huge"}, "Unknown size"),
+        ({"epochs": 0}, "positive"),
+        ({"optimiser": "sgd"}, "Unknown optimiser"),
+        ({"device": "gpu"}, "Unknown device"),
+    ],
 )
 def test_bad_options_are_named(toy, options, message):
     with pytest.raises(icflib.InputError, match=message):

@@ -7,10 +7,10 @@ from hypothesis import strategies as st
 import icflib
 from icflib.data.scaling import Scaling
 from icflib.physics import implosion
-from icflib.surrogate import masks
+from icflib.surrogate import masks, reference
 from icflib.surrogate.tokens import Patches, Tokens
 from icflib.surrogate.training import masked_loss
-from icflib.surrogate.transformer import Block, decode
+from icflib.surrogate.transformer import Size, build, decode
 
 
 def parts_of(surrogate, data):
@@ -45,18 +45,15 @@ def test_too_many_tokens_are_refused():
         icflib.pretrain(data)
 
 
-def test_a_block_is_torchs_own_transformer_layer():
-    block = Block(64)
-    layer = torch.nn.TransformerEncoderLayer(64, 2, 256, 0.0, "gelu", batch_first=True, norm_first=True)
-    layer.norm1, layer.norm2, layer.linear1, layer.linear2 = block.norm1, block.norm2, block.up, block.down
-    layer.self_attn.out_proj = block.mix
-    layer.self_attn.in_proj_weight.data = torch.cat(
-        [block.query.weight, block.key.weight, block.value.weight]
-    )
-    layer.self_attn.in_proj_bias.data[:64] = block.query.bias
-    x = torch.randn(3, 7, 64)
-    torch.testing.assert_close(block(x), layer(x))
-    torch.testing.assert_close(block(x, slice(2, 4)), layer(x)[:, 2:4])
+@pytest.mark.parametrize("size", [Size(64, 2, 32, 2), Size(16, 1, 64, 1)])
+def test_the_network_is_the_one_of_stock_layers_under_any_mask(surrogate, ragged_shots, size):
+    ours, parts = build(surrogate.tokens, size, 0), parts_of(surrogate, ragged_shots)
+    theirs, u = reference.stock(ours), parts[0][:, :3, 0]
+    visible = masks.draw(masks.random, ours.tokens, masks.present(parts), torch.Generator().manual_seed(0))
+    assert len(visible.sum(1).unique()) > 1
+    torch.testing.assert_close(*(decode(n.layers, n.from_visible(parts, visible)) for n in (ours, theirs)))
+    with torch.no_grad():
+        torch.testing.assert_close(ours(u, slice(3, 5)), theirs.eval()(u, slice(3, 5)))
 
 
 def test_the_forward_shortcut_is_the_forward_mask(surrogate, toy):
