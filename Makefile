@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/ready
 
-.PHONY: run test check lint setup lab bench notebooks
+.PHONY: run test check lint setup lab peers bench notebooks
 
 run: $(READY)  ## the quick study
 	$(BIN)/icflib run params/quick.yaml
@@ -24,6 +24,10 @@ setup: $(READY)
 lab: $(READY)
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[lab]"
 	$(BIN)/jupyter lab notebooks
+
+peers: $(READY)  ## other people's tools, for `make bench` to compare with
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[peers]"
+	$(BIN)/pip install --quiet --no-deps autoemulate==2.1.2
 
 bench: $(READY)
 	$(BIN)/icflib run params/benchmarks.yaml

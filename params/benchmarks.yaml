@@ -11,4 +11,5 @@ bench_scales: [1, 10]
 bench_last_feature: ask
 bench_study: true
 bench_peers: true
+bench_peer_settings: 3
 bench_pool: ${ICFLIB_REFERENCE_DATA}/xrts-beryllium/pool.h5

@@ -7,7 +7,8 @@ calibration_campaigns:
   campaign: 20
   campaign, 1 shot: 20
   campaign, 3 shots: 20
-  release: 5
-  no gap: 5
-  campaign, beyond the shots: 5
+  release: 20
+  no gap: 20
+  campaign, beyond the shots: 20
   campaign, 50 shots: 5
+  campaign, full grid: 3

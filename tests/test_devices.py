@@ -11,11 +11,11 @@ from icflib.surrogate import masks, training
 from icflib.surrogate.examples import Examples
 from icflib.surrogate.surrogate import Surrogate
 from icflib.transfer import protocols
-from icflib.transfer.reference import in_float64
 from icflib.transfer.calibrated import CalibratedModel
 from icflib.transfer.engine import Run, Stack, Tail
 from icflib.transfer.finetuning import refit
 from icflib.transfer.grid import Setting
+from icflib.transfer.reference import in_float64
 from icflib.transfer.sweep import sweep
 from icflib.transfer.target import targets
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
@@ -110,10 +109,6 @@ class Dataset:
     def label(self, row: int) -> str:
         """What to call a row in messages and figures."""
         return self.names[row] if self.names else f"row {row + 1}"
-
-    def repeated_names(self) -> list[str]:
-        """Names that more than one row has."""
-        return [name for name, count in Counter(self.names or ()).items() if count > 1]
 
     def __len__(self) -> int:
         return len(next(iter(self.inputs.values())))

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from icflib.data.dataset import Dataset
-from icflib.plots.style import BLUE, COLOURS, GREY, INK, ORANGE, Figure, label, log_axis, panels, text
+from icflib.plots.style import BLUE, COLOURS, GREY, INK, ORANGE, Figure, dots, label, log_axis, panels, text
 from icflib.transfer.calibrated import CalibratedModel
 
 
@@ -93,11 +93,7 @@ def masking(errors: Mapping[str, Mapping[str, np.ndarray]]) -> Figure:
         len(errors), 2, 1.9, "Masked against forward-only pretraining", synthetic=True, sharey=True
     )
     for ax, (title, own) in zip(axes, errors.items()):
-        values = np.array(list(own.values()))
-        ax.plot(values, range(len(own)), "o", color=GREY, ms=4, alpha=0.7, mew=0)
-        ax.plot(values.mean(1), range(len(own)), "|", color=ORANGE, ms=16, mew=2.5)
-        ax.set(title=title, ylim=(len(own) - 0.5, -0.5))
-        ax.set_yticks(range(len(own)), list(own))
-        log_axis(ax, "x")
+        dots(ax, own)
+        ax.set_title(title)
     figure.supxlabel("test MSE of each campaign, and the mean [simulation variances; image means²]")
     return figure

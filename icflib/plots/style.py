@@ -9,6 +9,7 @@ from typing import Any
 
 import matplotlib
 import matplotlib.figure
+import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.rcsetup import cycler
 
@@ -77,6 +78,17 @@ def label(name: str, units: Mapping[str, str]) -> str:
     """An axis label: the name, and its unit where that is known."""
     unit = units.get(name)
     return text(name.replace("_", " ") + (f" [{unit}]" if unit else ""))
+
+
+def dots(ax: Axes, rows: Mapping[str, Any]) -> None:
+    """A line for each name, with a dot for each of its values and a bar at their mean."""
+    values = np.ma.masked_invalid(list(rows.values()))
+    ax.plot(values, range(len(rows)), "o", color=GREY, ms=4, alpha=0.7, mew=0)
+    ax.plot(values.mean(1), range(len(rows)), "|", color=ORANGE, ms=16, mew=2.5)
+    ax.set(ylim=(len(rows) - 0.5, -0.5))
+    ax.set_yticks(range(len(rows)), list(rows))
+    if (values.filled(0) > 0).any():
+        log_axis(ax, "x")
 
 
 def log_axis(ax: Axes, which: str) -> None:

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from icflib.plots.style import BLUE, GREEN, GREY, ORANGE, Figure, label, log_axis, panels
+from icflib.plots.style import BLUE, GREEN, GREY, ORANGE, Figure, dots, label, log_axis, panels
 from icflib.transfer.comparison import Comparison
 from icflib.transfer.grid import Grid
 from icflib.transfer.selection import best_index, smooth
@@ -82,13 +82,8 @@ def errors_by_split(comparison: Comparison, synthetic: bool) -> Figure:
         len(kinds), height=0.8 + 0.3 * len(methods), title=title, synthetic=synthetic, sharey=True
     )
     for ax, kind in zip(axes, kinds):
-        errors = np.ma.masked_invalid([comparison.by_split(method, kind) for method in methods])
-        ax.plot(errors, range(len(methods)), "o", color=GREY, ms=4, alpha=0.7, mew=0)
-        ax.plot(errors.mean(1), range(len(methods)), "|", color=ORANGE, ms=16, mew=2.5)
-        ax.set(title=kind, xlabel=f"test MSE [{UNITS[kind]}]", ylim=(len(methods) - 0.5, -0.5))
-        ax.set_yticks(range(len(methods)), methods)
-        if (errors.filled(0) > 0).any():
-            log_axis(ax, "x")
+        dots(ax, {method: comparison.by_split(method, kind) for method in methods})
+        ax.set(title=kind, xlabel=f"test MSE [{UNITS[kind]}]")
     return figure
 
 

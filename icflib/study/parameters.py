@@ -26,7 +26,7 @@ _TYPES = {"__builtins__": {}, "Any": Any, "Literal": Literal, "Path": Path} | {
 
 
 def bundled() -> Path:
-    """The folder that holds the package's own `notebooks` and `params`."""
+    """The folder that holds the package's own `notebooks`, `params` and summaries in `outputs`."""
     package = Path(__file__).parents[1]
     return package / "bundled" if (package / "bundled").is_dir() else package.parent
 

@@ -22,7 +22,7 @@ from icflib.surrogate.examples import Examples, Streamed
 from icflib.surrogate.pretraining import MUON_RATE, pretrain
 from icflib.surrogate.surrogate import Surrogate
 from icflib.surrogate.training import Run, Trainer, unexplained
-from icflib.surrogate.transformer import SIZES, build
+from icflib.surrogate.transformer import SIZES, Size, build
 
 PIECE = 10_000
 SHARES = (0.2, 0.3, 0.45, 0.7, 1.0, 1.5)  # of the stock network's steps: the lengths that ours tries
@@ -38,7 +38,7 @@ def waves(count: int, inputs: int, shapes: Mapping[str, tuple[int, ...]], shift:
     return Dataset({f"x{i}": column for i, column in enumerate(x.T)}, outputs, synthetic=True)
 
 
-def untrained(sims: Dataset, size: str = "quick", device: str = "auto") -> Surrogate:
+def untrained(sims: Dataset, size: str | Size = "quick", device: str = "auto") -> Surrogate:
     """A surrogate after one step, for timings that do not depend on the weights."""
     return pretrain(sims[:40], size=size, epochs=1, batch_size=32, gammas=[1], device=device)
 
@@ -51,17 +51,17 @@ def pretrain_vs_plain(sims: Dataset, alpha: float, steps: int, device: str = "au
     judge, rest = rows.tensor_split([min(1000, len(sims) // 10)])
     examples = Examples(sims, Scaling.fit(sims), rest, judge, masks.random, where)
     run = Run(alpha, 10.0, steps, 64, MUON_RATE, 0, "muon")
-    plain = reference.stock(build(examples.tokens, SIZES["quick"], 0)).to(where)
-    reference.train(
-        reference.stock(build(examples.tokens, SIZES["quick"], 0)).to(where), examples, replace(run, steps=1)
-    )  # warms up
-    plain_seconds = seconds_for(partial(reference.train, plain, examples, run), where, 1)
+    fresh = partial(build, examples.tokens, SIZES["quick"], 0)
+    for length in (1, steps):  # the first warms up
+        plain = reference.stock(fresh()).to(where)
+        plain_seconds = seconds_for(
+            partial(reference.train, plain, examples, replace(run, steps=length)), where, 1
+        )
     goal = float(unexplained(plain, examples))
     for share in SHARES:
-        network, own = build(examples.tokens, SIZES["quick"], 0).to(where), max(1, round(share * steps))
-        seconds = seconds_for(
-            partial(list, Trainer(network, examples, replace(run, steps=own)).steps(0, own)), where, 1
-        )
+        network, own = fresh().to(where), max(1, round(share * steps))
+        trainer = Trainer(network, examples, replace(run, steps=own))
+        seconds = seconds_for(partial(list, trainer.steps(0, own)), where, 1)
         if (error := float(unexplained(network, examples))) <= goal:
             break
     return {

@@ -18,6 +18,7 @@ from icflib.products import fast_products
 from icflib.runtime import seconds_for
 from icflib.surrogate.benchmark import untrained
 from icflib.surrogate.surrogate import Surrogate
+from icflib.surrogate.transformer import Size
 from icflib.transfer.engine import Stack
 from icflib.transfer.finetuning import selected_models
 from icflib.transfer.grid import Grid, Setting
@@ -56,6 +57,12 @@ def sweep_vs_plain(surrogate: Surrogate, shots: Dataset, grid: AnyGrid = "full")
     return {"settings": len(grid), "plain seconds": plain, "seconds": seconds, "ratio": plain / seconds}
 
 
+def steps_saved(grid: Grid, splits: Sequence[Split]) -> float:
+    """How many steps the plain loop takes for each that the sweep does."""
+    shared = sum(len(folds(split.train)) for split in splits) / len(subsets(splits, score_tests=False))
+    return shared * len(grid.bias) * len(grid.spread) * sum(grid.epochs) / grid.epochs[-1]
+
+
 def step_vs_plain(surrogate: Surrogate, shots: Dataset, kind: str = "scalars") -> dict[str, float]:
     """One step of one run, in the stacks of a full leave-one-out sweep and in the plain loop.
 
@@ -81,10 +88,12 @@ def step_vs_plain(surrogate: Surrogate, shots: Dataset, kind: str = "scalars") -
         )
         rows.append(((more - few) / count, ours, counter.get_total_flops() / len(shard.runs)))
     (plain, ours, _), (all_plain, all_ours, flops) = np.mean(rows[:-1], axis=0), np.sum(rows, axis=0)
-    saved = len(splits) * len(fold.train + fold.test) / len(uses) * 4 * sum(grid.epochs) / grid.epochs[-1]
     return {
         **{"plain ms": 1e3 * plain, "ms": 1e3 * ours, "ratio": plain / ours},
-        **{"sweep ratio": saved * all_plain / all_ours, "GFLOP/s": flops / all_ours / 1e9},
+        **{
+            "sweep ratio": steps_saved(grid, splits) * all_plain / all_ours,
+            "GFLOP/s": flops / all_ours / 1e9,
+        },
     }
 
 
@@ -98,7 +107,7 @@ def product_rates(device: torch.device) -> dict[str, float]:
     return {"stock": rate(), "ours": fast_products()(rate)()}
 
 
-def paper_study(device: str = "auto", size: str = "paper", grid: AnyGrid = "full") -> dict[str, Any]:
+def paper_study(device: str = "auto", size: str | Size = "paper", grid: AnyGrid = "full") -> dict[str, Any]:
     """Time the paper's whole leave-one-out study on ten synthetic shots: scalars and images, swept,
     selected and refitted. At the defaults it needs a GPU.
     """

@@ -1,5 +1,6 @@
 """Run the notebooks with no parameters and store their outputs. Arguments, if any, are their numbers."""
 
+import base64
 import os
 import sys
 from pathlib import Path
@@ -16,3 +17,7 @@ for path in sorted(ROOT.glob("notebooks/[0-9][0-9]_*.ipynb")):
         notebook = nbformat.read(path, as_version=4)
         NotebookClient(notebook, kernel_name="python3", record_timing=False).execute(cwd=ROOT)
         nbformat.write(notebook, path)
+        if path.name.startswith("00"):  # its first figure is the README's
+            shown = [output.get("data", {}) for cell in notebook.cells for output in cell.get("outputs", [])]
+            picture = next(data["image/png"] for data in shown if "image/png" in data)
+            (ROOT / "docs" / "overview.png").write_bytes(base64.b64decode(picture))

@@ -111,7 +111,7 @@ def test_shots_are_valid_even_in_the_corners_of_the_box(kind, seed, end):
     corner = {name: (ends[end], ends[end]) for name, ends in implosion.BOUNDS.items()}
     measured, truth = gaps.experiments(kind, 20, seed, corner)
     assert measured.synthetic and truth.synthetic and not truth.errors
-    assert measured.names == truth.names and not measured.repeated_names()
+    assert measured.names == truth.names and len(set(measured.names)) == len(measured)
     assert all((measured.outputs[name] > 0).all() for name in gaps.NOISE)
     assert all((bars > 0).all() for bars in measured.errors.values())
     np.testing.assert_allclose(measured.outputs["image"].mean(axis=(1, 2)), 1, atol=1e-5)

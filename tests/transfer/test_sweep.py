@@ -8,9 +8,9 @@ from icflib.data import checkpoints
 from icflib.surrogate.transformer import Size
 from icflib.transfer import engine, protocols, reference
 from icflib.transfer import sweep as sweeping
-from icflib.transfer.reference import in_float64
 from icflib.transfer.grid import Grid
 from icflib.transfer.protocols import Split
+from icflib.transfer.reference import in_float64
 from icflib.transfer.selection import RULES, best_index
 from icflib.transfer.sweep import subsets, sweep
 from icflib.transfer.target import targets
