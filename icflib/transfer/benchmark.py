@@ -19,6 +19,7 @@ from icflib.runtime import seconds_for
 from icflib.surrogate.benchmark import untrained
 from icflib.surrogate.surrogate import Surrogate
 from icflib.surrogate.transformer import Size
+from icflib.transfer.comparison import compare
 from icflib.transfer.engine import Stack
 from icflib.transfer.finetuning import selected_models
 from icflib.transfer.grid import Grid, Setting
@@ -109,7 +110,7 @@ def product_rates(device: torch.device) -> dict[str, float]:
 
 def paper_study(device: str = "auto", size: str | Size = "paper", grid: AnyGrid = "full") -> dict[str, Any]:
     """Time the paper's whole leave-one-out study on ten synthetic shots: scalars and images, swept,
-    selected and refitted. At the defaults it needs a GPU.
+    selected, refitted and scored. At the defaults it needs a GPU.
     """
     surrogate, (shots, _) = (
         untrained(implosion.simulations(40), size, device),
@@ -117,8 +118,7 @@ def paper_study(device: str = "auto", size: str | Size = "paper", grid: AnyGrid 
     )
     start, where = time.perf_counter(), surrogate.device
     found = sweep(surrogate, shots, leave_out(len(shots)), grid)
-    for model, split in zip(selected_models(surrogate, shots, found, "graph"), found.splits):
-        model.predict(shots[list(split.test)])
+    compare(surrogate, shots, found.splits, {"graph": selected_models(surrogate, shots, found, "graph")})
     result = {"device": str(where), "settings": len(found.grid), "seconds": time.perf_counter() - start}
     if where.type == "cuda":
         result |= {

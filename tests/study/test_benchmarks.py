@@ -39,7 +39,7 @@ def test_computing_leaves_out_the_cells_that_import_or_draw(tmp_path, monkeypatc
 
 def test_pretraining_is_timed_only_once_it_is_as_good(toy, monkeypatch):
     found = networks.pretrain_vs_plain(toy(200), 1, 20, "cpu")
-    assert found["error"] <= found["plain error"] < 1
+    assert found["error"] <= found["plain error"] and found["ratio"] > 0
     monkeypatch.setattr(networks, "SHARES", [0.05])
     assert np.isnan(networks.pretrain_vs_plain(toy(200), 1, 20, "cpu")["ratio"])
 
