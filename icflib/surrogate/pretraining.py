@@ -25,6 +25,7 @@ from icflib.surrogate.transformer import SIZES, Size, Transformer, build
 MIN_SIMULATIONS = 20
 MIN_STEPS_TO_ESTIMATE = 200
 PAPER_RATE, MUON_RATE = 1e-3, 4e-3
+MUON_EPOCHS = 30
 PILOT_SHARE = 0.05  # the length of the trial run for each γ, as a share of a full run
 
 
@@ -68,10 +69,14 @@ class Recipe:
         if batch_size < 1 or (epochs is not None and not 0 < epochs < np.inf):
             raise InputError(f"Epochs and batch size must be positive; got {epochs} and {batch_size}.")
         per_epoch = max(1, count // batch_size)
-        usual = np.clip(100 * per_epoch, 2000, 40_000) if roomy else np.clip(30 * per_epoch, 2000, 6000)
+        usual = int(np.clip(100 * per_epoch, 2000, 40_000 if roomy else 6000))
+        if not roomy and MUON_EPOCHS * per_epoch >= 1500:  # over 3,000 simulations need fewer passes
+            usual = min(usual, MUON_EPOCHS * per_epoch)
         steps = int(usual if epochs is None else np.ceil(epochs * per_epoch))
-        # The larger networks are trained as in the paper. The quick one gets there in a third of the steps.
-        optimiser = ("adam" if roomy else "muon") if optimiser == "auto" else optimiser
+        # A narrow network that sees each simulation only a few times gains from Muon. Where it sees them
+        # often, Muon fits them too closely, and the paper's Adam does better on new ones.
+        if optimiser == "auto":
+            optimiser = "muon" if not roomy and steps <= MUON_EPOCHS * per_epoch else "adam"
         rate = (MUON_RATE if optimiser == "muon" else PAPER_RATE) if rate is None else rate
         if optimiser not in OPTIMISERS:
             raise InputError(f"Unknown optimiser {optimiser!r}; use auto or one of {list(OPTIMISERS)}.")

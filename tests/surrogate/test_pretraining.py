@@ -98,9 +98,18 @@ def test_an_interrupted_run_resumes_to_the_same_weights_and_new_data_starts_afre
     assert len(steps) == 21
 
 
-def test_the_larger_networks_are_trained_as_in_the_paper():
-    quick, paper = (Recipe.choose(90_000, torch.device("cpu"), size) for size in ("auto", "paper"))
-    assert (quick.optimiser, paper.optimiser, paper.rate) == ("muon", "adam", 1e-3)
+@pytest.mark.parametrize(
+    ("count", "size", "expected"),
+    [
+        (400, "auto", ("adam", 1e-3, 2000)),  # Muon's test error was twice Adam's here
+        (4500, "auto", ("muon", 4e-3, 1890)),
+        (20_000, "auto", ("muon", 4e-3, 6000)),
+        (90_000, "paper", ("adam", 1e-3, 34_300)),
+    ],
+)
+def test_few_simulations_and_the_larger_networks_are_trained_as_in_the_paper(count, size, expected):
+    recipe = Recipe.choose(count, torch.device("cpu"), size)
+    assert (recipe.optimiser, recipe.rate, recipe.steps) == expected
 
 
 @given(st.integers(1, 8), st.integers(0, 99), st.floats(-6, 6))
