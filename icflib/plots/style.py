@@ -102,8 +102,8 @@ def log_axis(ax: Axes, which: str) -> None:
         axis.set_major_locator(LogLocator(numticks=5))
     else:
         axis.set_major_locator(
-            LogLocator(subs=(1, 3) if high > 8 * low else (1, 2, 5))
-            if high > 3 * low
+            LogLocator(subs=(1, 3) if high > 12 * low else (1, 2, 5))
+            if high > 5 * low
             else matplotlib.ticker.MaxNLocator(3)
         )
         axis.set_major_formatter(lambda value, _: f"{value:.4g}".replace("e+0", "e").replace("e+", "e"))
