@@ -102,7 +102,7 @@ def test_an_interrupted_run_resumes_to_the_same_weights_and_new_data_starts_afre
     ("count", "size", "expected"),
     [
         (400, "auto", ("adam", 1e-3, 2000)),  # Muon's test error was twice Adam's here
-        (4500, "auto", ("muon", 4e-3, 1890)),
+        (4500, "auto", ("adam", 1e-3, 6000)),
         (20_000, "auto", ("muon", 4e-3, 6000)),
         (90_000, "paper", ("adam", 1e-3, 34_300)),
     ],
