@@ -3,7 +3,7 @@ notebooks: [11]
 bench_grid: full
 bench_sizes: [quick, small, paper]
 bench_simulations: 20000
-bench_steps: 3000
+bench_steps: 2400
 bench_points: 100000
 bench_shapes: [no image, 4 × 64 × 64 image, "10,000-point signal", 40 inputs]
 bench_stored_runs: 900000

@@ -63,6 +63,8 @@ def execute(notebook: Path, target: Path, parameters: dict[str, Any]) -> Path:
                 super().__init__(kernel_spec_manager=KernelSpecManager(kernel_dirs=[]), **local, **options)
 
             async def start_kernel(self, **options: Any) -> None:  # type: ignore[override]
+                # Shutting a kernel down interrupts it, which it may otherwise log as an error.
+                options["extra_arguments"] = [*options.get("extra_arguments", []), "--log-level=CRITICAL"]
                 await super().start_kernel(
                     **options, env={**os.environ, "ICFLIB_BATCH": "1", "ICFLIB_STUDY": study}
                 )

@@ -90,7 +90,6 @@ def predict_vs_plain(surrogate: Surrogate, sims: Dataset, count: int) -> dict[st
     seconds = seconds_for(lambda: surrogate.predict(points, names).mean, u.device, 2)
     plain_seconds = min(plain(best) for _ in range(2))
     return {
-        "points": count,
         "plain seconds": plain_seconds,
         "seconds": seconds,
         "ratio": plain_seconds / seconds,

@@ -100,19 +100,19 @@ def test_nuisance_parameters_are_recovered(peak):
 
 
 @pytest.mark.slow
-def test_a_ragged_shot_with_an_image_gives_back_the_surrogates_inputs(surrogate):
+def test_a_ragged_shot_with_an_image_gives_back_the_surrogates_inputs(trained):
     point = {"a": [0.3], "b": [10.0], "fixed": [7.0]}
-    outputs = surrogate.predict(point).mean
+    outputs = trained.predict(point).mean
     outputs["level"][0] = outputs["picture"][0, :2] = np.nan
     shot = icflib.Dataset(point, outputs, {name: 0.02 * abs(y) + 0.01 for name, y in outputs.items()})
-    posterior = infer(surrogate, shot)
+    posterior = infer(trained, shot)
     assert list(posterior.detectors) == ["power", "trace", "picture"]
     for name in "ab":
         low, high = posterior.interval(name)
         assert low < point[name][0] < high
     assert posterior.summary()["a"]["width / prior's"] < 0.3
     with pytest.raises(InputError, match="one shot at a time"):
-        infer(surrogate, shot[[0, 0]])
+        infer(trained, shot[[0, 0]])
 
 
 @pytest.mark.slow
