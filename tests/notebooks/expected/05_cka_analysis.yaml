@@ -1,2 +1,2 @@
 synthetic: true
-mean_cka: {graph: [0.65, 0.32], minimum: [0.62, 0.35]}
+mean_cka: {graph: [0.78, 0.2], minimum: [0.78, 0.2]}
