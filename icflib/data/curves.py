@@ -12,7 +12,6 @@ from icflib.errors import InputError
 
 MAX_BYTES = 10_000_000
 _NUMBER = re.compile(r"""\W*(\d|nan\b)""", re.IGNORECASE)
-_WORD = re.compile(r"(?!nan\b)\b[^\W\d]{2}", re.IGNORECASE)
 
 
 def read_columns(path: str | Path) -> np.ndarray:
@@ -22,14 +21,11 @@ def read_columns(path: str | Path) -> np.ndarray:
         raise InputError(f"{path}: no such file, or it is over {MAX_BYTES:,} bytes.")
     lines = enumerate(path.read_text("utf-8-sig", errors="replace").replace('"', "").splitlines(), 1)
     filled = [(n, text) for n, line in lines if (text := line.partition("#")[0]).strip(" \t,;|-=")]
-    # The data starts at the first line that begins with a number, unless that is a title: "2016 run".
-    starts = (
-        i for i, (_, t) in enumerate(filled) if _NUMBER.match(t) and not _WORD.match(t.partition(" ")[2])
-    )
+    starts = (i for i, (_, text) in enumerate(filled) if _NUMBER.match(text))
     if not (filled := filled[next(starts, len(filled)) :]):
         raise InputError(f"{path} holds no rows of numbers. Save it as UTF-8 text.")
     whole = "\n".join(text.strip() for _, text in filled)
-    commas = all(re.fullmatch(r"[^\s,]*(\s*,\s*[^\s,]*)+", text.strip()) for _, text in filled[:1])
+    commas = re.fullmatch(r"[^\s,]*(\s*,\s*[^\s,]*)+", filled[0][1].strip())
     separator = next(
         (mark for mark in ";|" if mark in whole), "," if commas else "\t" if "\t" in whole else None
     )
@@ -46,7 +42,7 @@ def read_columns(path: str | Path) -> np.ndarray:
         if len(rows[-1]) != len(rows[0]) or len(rows[0]) < 2:
             raise InputError(
                 f"{path}, line {number}: every row needs two numbers, or three, with no thousands "
-                f"separator; got {text!r:.60}."
+                f"separator; got {text!r:.60}. If it is a title, start it with #."
             )
     found = np.array(rows)
     found = found[:, : max(2, np.flatnonzero(~np.isnan(found).all(0)).max(initial=0) + 1)]

@@ -103,7 +103,7 @@ def test_columns_are_read_under_comments_and_a_heading(tmp_path):
     "text",
     [
         "1.5 2.25\n3 -4e-3\n",
-        "Shot 12\n2016 run\n\nt (ns);v\n1,5;2,25\n;\n3;-4E-3\n",
+        "Shot 12\nRun of 2016\n\nt (ns);v\n1,5;2,25\n;\n3;-4E-3\n",
         '"t","v",\r\n"1.5","2.25",\r\n,,\r\n"3","-0.004",\r\n',
         "t\tv\n1,5\t2,25\n3\t-0,004\n",
         "  1.5D+00   2.25D+00\n  3.0D+00  -4.0D-03\n",
@@ -121,6 +121,7 @@ def test_a_curve_as_people_save_it_reads_like_the_clean_one(tmp_path, text):
         ("1,500;2,500\n", "line 1"),
         ("1,5,2,5\n", "4 columns"),
         ("1 2\n3 x\n", "line 2"),
+        ("1 lost\n3 4\n", "line 1"),
         ("1 2\n3 4 5\n", "line 2"),
         ("t v\n", "no rows"),
     ],
