@@ -69,7 +69,7 @@ class Recipe:
         if batch_size < 1 or (epochs is not None and not 0 < epochs < np.inf):
             raise InputError(f"Epochs and batch size must be positive; got {epochs} and {batch_size}.")
         per_epoch = max(1, count // batch_size)
-        usual = int(np.clip(100 * per_epoch, 2000, 40_000 if roomy else 6000))
+        usual = np.clip(100 * per_epoch, 2000, 40_000 if roomy else 6000)
         steps = int(usual if epochs is None else np.ceil(epochs * per_epoch))
         # A narrow network that sees each simulation only a few times gains from Muon. Where it sees them
         # often, Muon fits them too closely, and the paper's Adam does better on new ones.

@@ -44,7 +44,7 @@ def mean_square(guess: Tensor, target: Tensor, counted: Tensor | None = None) ->
     weights = (target * 0 + 1).nan_to_num_()  # several times faster on a CPU than booleans
     if counted is not None:
         weights = weights.mul_(counted.to(weights))
-    error = (guess - target.nan_to_num()).mul_(weights).flatten()
+    error = (guess - target.nan_to_num()).mul_(weights)
     return error.square().sum() / weights.sum().clamp(min=1)
 
 

@@ -50,9 +50,8 @@ class Tail:
         activations = self.tokens[0].numel() * (4 + 16 * (len(self.layers) - 1)) + 8 * len(self.target.share)
         each = (6 * weights + rows * activations) * self.tokens.element_size()
         room = working_memory(self.tokens.device)
-        spill = (
-            0 if self.tokens.is_cuda else min(4, 8 * room // each)
-        )  # out of the cache, to share the weights
+        # A few large runs gain more from sharing the frozen weights than from fitting a CPU's cache.
+        spill = 0 if self.tokens.is_cuda else min(4, 8 * room // each)
         return max(1, room // each, spill)
 
 
