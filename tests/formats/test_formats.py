@@ -40,3 +40,9 @@ def test_a_campaign_keeps_its_results_and_pending_points(folder, tmp_path):
     np.testing.assert_allclose(data.outputs["power"], data.inputs["b"] * np.exp(data.inputs["a"]))
     np.testing.assert_allclose(campaign.pending["b"], [47.29211933, 2.89215728])
     assert len(data) == 12
+
+
+def test_the_papers_network_predicts_what_it_did(folder):
+    prediction = icflib.load(folder / "network.h5").predict({"a": 0.5, "b": 10})
+    found = [values[0, ::5] for values in (prediction.mean["trace"], *prediction.interval("trace"))]
+    np.testing.assert_allclose(found, json.loads((folder / "network.json").read_text()), 1e-3)
