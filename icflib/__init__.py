@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 _PUBLIC = {
     "InputError": "icflib.errors",
     "Dataset": "icflib.data.dataset",
-    "read": "icflib.data.read",
+    "read": "icflib.data.readers.read",
     "Model": "icflib.model.base",
     "Prediction": "icflib.model.prediction",
     "pretrain": "icflib.surrogate.pretraining",
@@ -25,9 +25,9 @@ _PUBLIC = {
 # The only classes that a model file can name.
 _MODELS = {
     "Surrogate": "icflib.surrogate.surrogate",
-    "AdaptedModel": "icflib.transfer.adapted",
-    "CalibratedModel": "icflib.transfer.calibrated",
-    "Emulator": "icflib.sampling.emulator",
+    "AdaptedModel": "icflib.transfer.finetune.adapted",
+    "CalibratedModel": "icflib.transfer.calibrate.calibrated",
+    "Emulator": "icflib.emulator.emulator",
     "NetworkModel": "icflib.sampling.paper",
 }
 

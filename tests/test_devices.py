@@ -5,19 +5,19 @@ import pytest
 import torch
 
 import icflib
+from icflib.evaluation.plain_finetuning import in_float64
 from icflib.model.metrics import r_squared
 from icflib.runtime import choose_device
 from icflib.surrogate import masks, training
 from icflib.surrogate.examples import Examples
 from icflib.surrogate.surrogate import Surrogate
 from icflib.transfer import protocols
-from icflib.transfer.calibrated import CalibratedModel
-from icflib.transfer.engine import Run, Stack, Tail
-from icflib.transfer.finetuning import refit
-from icflib.transfer.grid import Setting
-from icflib.transfer.reference import in_float64
-from icflib.transfer.sweep import sweep
-from icflib.transfer.target import targets
+from icflib.transfer.calibrate.calibrated import CalibratedModel
+from icflib.transfer.finetune.engine import FineTuningRun, Stack, Tail
+from icflib.transfer.finetune.finetuning import refit
+from icflib.transfer.finetune.grid import Setting
+from icflib.transfer.finetune.sweep import sweep
+from icflib.transfer.finetune.target import targets
 
 needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no CUDA device")
 GRID = {"epochs": [2, 5], "rates": 1e-3}
@@ -51,7 +51,8 @@ def test_a_pretraining_step_stays_on_the_device(meta, ragged_shots):
 def test_fine_tuning_and_prediction_stay_on_the_device(meta, ragged_shots, layer):
     for target in targets(meta, ragged_shots).values():
         stack = Stack(
-            Tail.of(meta.networks[1.0], layer, target), [Run(1e-3, "L2", (0, 1)), Run(1e-4, "L1", (1, 2))]
+            Tail.of(meta.networks[1.0], layer, target),
+            [FineTuningRun(1e-3, "L2", (0, 1)), FineTuningRun(1e-4, "L1", (1, 2))],
         )
         stack.advance_to(1)
         assert target.errors(stack.predict(stack.train), stack.train, stack.weights).is_meta

@@ -8,16 +8,18 @@ import icflib
 ORDER = [
     "errors",
     "runtime",
-    "products",
+    "matmul_precision",
     "data",
     "model",
     "physics",
     "surrogate",
-    "analysis",
+    "emulator",
     "transfer",
+    "analysis",
     "sampling",
     "plots",
     "study",
+    "evaluation",
 ]
 JUPYTER = {"IPython", "papermill", "nbformat", "nbconvert", "nbclient", "jupyter_client", "ipykernel"}
 COMPUTING = {"icflib", "torch", "numpy", "scipy", "h5py", "tqdm"} | sys.stdlib_module_names
@@ -44,14 +46,18 @@ def modules():
 def test_imports_point_only_up_the_list_and_only_studies_know_jupyter():
     for path, layer, tree in modules():
         for top, *rest in imports(ast.walk(tree)):
-            if top == "icflib" and layer != "study":
-                assert rest and ORDER.index(rest[0]) <= ORDER.index(layer), f"{path} imports {rest}"
-            assert top not in JUPYTER or layer == "study", f"{path} imports {top}"
+            if top == "icflib" and rest[:1] and rest[0] in ORDER:
+                assert ORDER.index(rest[0]) <= ORDER.index(layer), f"{path} imports {rest}"
+            elif top == "icflib":
+                assert layer in ("study", "evaluation"), f"{path} imports the whole package"
+            assert top not in JUPYTER or layer in ("study", "evaluation"), f"{path} imports {top}"
 
 
 def test_computing_needs_only_five_libraries():
     for path, layer, tree in modules():
-        if layer not in ("plots", "study") and path.name != "options.py":  # which readers import on use
+        if (
+            layer not in ("plots", "study", "evaluation") and path.name != "options.py"
+        ):  # which readers import on use
             assert {name[0] for name in imports(tree.body)} <= COMPUTING, path
 
 

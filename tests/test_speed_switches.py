@@ -8,7 +8,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from icflib import products
+from icflib import matmul_precision as products
 from icflib.runtime import cores
 
 

@@ -97,7 +97,7 @@ def _each(values: Any, like: Any) -> Any:
 
 
 @dataclass
-class Split:
+class ImageSplit:
     """How an image is learned: as its shape (divided by its mean) and its mean."""
 
     typical: np.ndarray  # the simulations' average shape
@@ -110,7 +110,7 @@ class Scaling:
 
     inputs: dict[str, Field]
     fields: dict[str, Field]
-    splits: dict[str, Split]
+    splits: dict[str, ImageSplit]
     units: dict[str, str]
     axes: dict[str, Any]
 
@@ -143,12 +143,12 @@ class Scaling:
         shape = Field.fit(name, images / _each(means, images).astype(images.dtype), log=False)
         self.fields[name] = replace(shape, variance=shape.span**-2)  # errors stay in units of the mean
         if np.nanmax(means) < 1.0001 * np.nanmin(means):
-            self.splits[name] = Split(typical, float(np.nanmean(means)))
+            self.splits[name] = ImageSplit(typical, float(np.nanmean(means)))
             return
         key = f"{name} mean"
         while key in sims.outputs or key in sims.inputs:
             key += "'"
-        self.fields[key], self.splits[name] = Field.fit(key, means), Split(typical, key)
+        self.fields[key], self.splits[name] = Field.fit(key, means), ImageSplit(typical, key)
 
     @property
     def outputs(self) -> list[str]:
@@ -270,5 +270,5 @@ class Scaling:
             {name: Field(**{**f, "shape": tuple(f["shape"])}) for name, f in state[part].items()}
             for part in ("inputs", "fields")
         )
-        splits = {name: Split(**split) for name, split in state["splits"].items()}
+        splits = {name: ImageSplit(**split) for name, split in state["splits"].items()}
         return cls(inputs, fields, splits, state["units"], state["axes"])

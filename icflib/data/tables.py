@@ -13,10 +13,11 @@ from typing import Any
 
 import numpy as np
 
-from icflib.data import cells, files
-from icflib.data.source import ENCODING_FIX, UNDECODED, Column, Source, key, some, split_unit
+from icflib.data import files
+from icflib.data.readers import cells
+from icflib.data.readers.source import ENCODING_FIX, UNDECODED, Column, Source, key, some, split_unit
+from icflib.data.readers.workbooks import read_sheets, write_sheet
 from icflib.data.units import convert
-from icflib.data.workbooks import read_sheets, write_sheet
 from icflib.errors import InputError
 
 Row = tuple[int, list[str]]  # line number, cells

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from icflib.data.dataset import Dataset
-from icflib.data.source import Column, some
+from icflib.data.readers.source import Column, some
 from icflib.data.stored import blocks
 from icflib.errors import InputError
 

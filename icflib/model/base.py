@@ -12,8 +12,8 @@ from torch import Tensor
 
 from icflib.data import files
 from icflib.data.scaling import Scaling
+from icflib.matmul_precision import fast_products
 from icflib.model.prediction import Prediction, Spread
-from icflib.products import fast_products
 from icflib.runtime import MAX_WORKERS, cores, in_order
 
 

@@ -12,9 +12,8 @@ from numpy.typing import ArrayLike
 from icflib.data.dataset import Dataset, numbers
 from icflib.errors import InputError
 from icflib.physics import implosion
-from icflib.physics import implosion_dynamics as dynamics
-from icflib.physics import implosion_image as camera
-from icflib.physics import implosion_plasma as plasma
+from icflib.physics.implosion import dynamics, plasma
+from icflib.physics.implosion import image as camera
 
 KINDS = ("parameter", "physics", "campaign", "none", "release")
 MOST_SHOTS = 20_000

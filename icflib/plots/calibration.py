@@ -9,7 +9,7 @@ import numpy as np
 
 from icflib.data.dataset import Dataset
 from icflib.plots.style import BLUE, COLOURS, GREY, INK, ORANGE, Figure, dots, label, log_axis, panels, text
-from icflib.transfer.calibrated import CalibratedModel
+from icflib.transfer.calibrate.calibrated import CalibratedModel
 
 
 def slices(model: CalibratedModel, shots: Dataset) -> Figure | None:

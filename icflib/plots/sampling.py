@@ -11,8 +11,8 @@ from matplotlib.axes import Axes
 
 from icflib.data.dataset import Dataset
 from icflib.model.prediction import Prediction
+from icflib.model.space import Space
 from icflib.plots.style import BLUE, GREEN, GREY, INK, ORANGE, PINK, Figure, label, log_axis, panels, text
-from icflib.sampling.space import Space
 
 Points = Mapping[str, np.ndarray]
 POINTS = {"chosen": BLUE, "sobol": GREEN, "random": GREY}

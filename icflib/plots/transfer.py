@@ -8,9 +8,9 @@ import numpy as np
 
 from icflib.plots.style import BLUE, GREEN, GREY, ORANGE, Figure, dots, label, log_axis, panels
 from icflib.transfer.comparison import Comparison
-from icflib.transfer.grid import Grid
-from icflib.transfer.selection import best_index, smooth
-from icflib.transfer.sweep import Sweep
+from icflib.transfer.finetune.grid import Grid
+from icflib.transfer.finetune.selection import best_index, smooth
+from icflib.transfer.finetune.sweep import Sweep
 
 UNITS = {"scalars": "simulation variances", "signals": "simulation variances", "images": "image means²"}
 

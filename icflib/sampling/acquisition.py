@@ -14,8 +14,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from icflib.sampling.process import Process
-from icflib.sampling.targets import Lesson
+from icflib.emulator.gaussian_process import GaussianProcess
+from icflib.emulator.targets import TrainingSet
 
 ITERATIONS = 40  # of a kernel's optimiser
 SHORTLIST = 768  # candidates, and reference points, that are weighed against each other
@@ -30,7 +30,9 @@ def chance_of_success(good: Tensor, failed: Tensor, u: Tensor, rng: np.random.Ge
     if not len(failed) or not len(good):
         return u.new_ones(len(u))
     labels = torch.cat([u.new_ones(len(good), 1), u.new_zeros(len(failed), 1)])
-    process, _, _ = Process.fit(torch.cat([good, failed]), labels - labels.mean(), rng, ITERATIONS // 2)
+    process, _, _ = GaussianProcess.fit(
+        torch.cat([good, failed]), labels - labels.mean(), rng, ITERATIONS // 2
+    )
     chance = labels.mean() + torch.cat([process.mean(part) for part in u.split(1024)])[:, 0]
     return chance.clamp(0.01, 1)
 
@@ -39,7 +41,7 @@ def chance_of_success(good: Tensor, failed: Tensor, u: Tensor, rng: np.random.Ge
 class Ignorance:
     """What one group of fields leaves unknown: a process, and the squared error per unit of its variance."""
 
-    process: Process
+    process: GaussianProcess
     ratios: Tensor  # (runs,)
 
     def weight(self, u: Tensor) -> Tensor:
@@ -49,14 +51,15 @@ class Ignorance:
         return self.weight(u) * self.process.variance(u)
 
 
-def survey(lesson: Lesson, rng: np.random.Generator) -> list[Ignorance]:
+def survey(training: TrainingSet, rng: np.random.Generator) -> list[Ignorance]:
     """Fit one process to each group. Errors are in units of each field's variance, so that fields compare."""
-    parts, held_out = [], torch.empty_like(lesson.coefficients)
-    for names, columns in lesson.targets.groups:
-        y = lesson.coefficients[:, columns]
-        process, held_out[:, columns], variance = Process.fit(lesson.u, y, rng, ITERATIONS)
+    parts, held_out = [], torch.empty_like(training.coefficients)
+    for names, columns in training.targets.groups:
+        y = training.coefficients[:, columns]
+        process, held_out[:, columns], variance = GaussianProcess.fit(training.u, y, rng, ITERATIONS)
         errors = [
-            lesson.residuals(name, held_out).square().mean(1) / (lesson.values[name].var(0).mean() + 1e-20)
+            training.residuals(name, held_out).square().mean(1)
+            / (training.values[name].var(0).mean() + 1e-20)
             for name in names
         ]
         parts.append(Ignorance(process, (torch.stack(errors).sum(0) + 1e-20) / variance))
@@ -70,7 +73,9 @@ class Gains:
         self, part: Ignorance, candidates: Tensor, reference: Tensor, weight: Tensor, taken: Tensor
     ) -> None:
         known = part.process
-        process = Process(known.kernel, torch.cat([known.u, taken]), known.solved) if len(taken) else known
+        process = (
+            GaussianProcess(known.kernel, torch.cat([known.u, taken]), known.solved) if len(taken) else known
+        )
         both = torch.cat([candidates, reference])
         explained, self.count = process.explained(both), len(candidates)
         self.covariance = process.kernel(candidates, both) - explained[:, : self.count].T @ explained

@@ -47,7 +47,7 @@ def find_function(name: str, file: Path | None = None) -> Callable[..., Any]:
 
 def attempt(simulator: Simulator, point: dict[str, float], time_limit: float | None = None) -> Result:
     """One run. A bare number or array is taken as one output named "output"."""
-    from icflib.sampling.ledger import arrays
+    from icflib.sampling.store import arrays
 
     if time_limit is not None:
         return _in_own_process(simulator, point, time_limit)

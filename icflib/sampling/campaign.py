@@ -13,12 +13,12 @@ import numpy as np
 
 from icflib.data.dataset import Dataset
 from icflib.errors import InputError
+from icflib.model.space import SAME, Constraint, Space, names
 from icflib.sampling.calls import Result, Simulator, as_finished
-from icflib.sampling.ledger import DONE, FAILED, PENDING, Ledger, Store, arrays, flaw
-from icflib.sampling.space import SAME, Constraint, Space, names
+from icflib.sampling.store import DONE, FAILED, PENDING, Ledger, Store, arrays, flaw
 
 if TYPE_CHECKING:  # torch is imported late, so that the many short jobs that only tell start quickly
-    from icflib.sampling.emulator import Emulator
+    from icflib.emulator.emulator import Emulator
     from icflib.sampling.proposal import Proposal
 
 MAX_RUNS = 5000  # a Gaussian process costs the cube of this
@@ -253,8 +253,8 @@ class Campaign:
 
     def fit(self, effort: float = 1.0) -> Emulator:
         """An emulator of the finished runs. `effort` scales how long it trains."""
-        from icflib.sampling.emulator import Emulator
-        from icflib.sampling.targets import Lesson
+        from icflib.emulator.emulator import Emulator
+        from icflib.emulator.targets import TrainingSet
 
         _positive("effort", effort)
         proposal = self._proposal()
@@ -262,8 +262,8 @@ class Campaign:
         if len(data) < MIN_RUNS:
             raise InputError(f"An emulator takes {MIN_RUNS} or more finished runs; this is {self}.")
         self._check_size(len(data))
-        lesson = Lesson.of(self.space, data, proposal.ledger.log_outputs, proposal.device)
-        return Emulator.fit(lesson, proposal.reference(), proposal.rng, effort)
+        training = TrainingSet.of(self.space, data, proposal.ledger.log_outputs, proposal.device)
+        return Emulator.fit(training, proposal.reference(), proposal.rng, effort)
 
 
 def _by_run(outputs: Any, count: int, single: bool) -> list[dict[str, np.ndarray]]:

@@ -16,14 +16,14 @@ from torch import Tensor
 
 from icflib.data.dataset import Dataset
 from icflib.data.scaling import Scaling
+from icflib.emulator.targets import campaign_scaling
 from icflib.errors import InputError
 from icflib.model.base import Model, spread_from_state, spread_state, tensors
 from icflib.model.prediction import Spread
+from icflib.model.space import Space
 from icflib.runtime import choose_device, progress
 from icflib.sampling.blocks import Blocks
 from icflib.sampling.network import SpectrumNetwork
-from icflib.sampling.space import Space
-from icflib.sampling.targets import campaign_scaling
 
 
 @dataclass(frozen=True)

@@ -9,10 +9,10 @@ import torch
 from torch import Tensor
 
 from icflib.data.dataset import Dataset
+from icflib.emulator.targets import TrainingSet
+from icflib.model.space import SAME, Space
 from icflib.sampling import acquisition
-from icflib.sampling.ledger import DONE, FAILED, PENDING, Ledger
-from icflib.sampling.space import SAME, Space
-from icflib.sampling.targets import Lesson
+from icflib.sampling.store import DONE, FAILED, PENDING, Ledger
 
 CANDIDATES = 6144
 REFERENCE = 4096  # evenly spread points, over which errors are averaged
@@ -60,7 +60,7 @@ class Proposal:
         u, reference = self.unit(x), self.reference() if pool is None else self.unit(x)
         chances = self.chance(torch.cat([u, reference])).split([len(u), len(reference)])
         parts = acquisition.survey(
-            Lesson.of(self.space, data, self.ledger.log_outputs, self.device), self.rng
+            TrainingSet.of(self.space, data, self.ledger.log_outputs, self.device), self.rng
         )
         taken = self.at(PENDING, FAILED)
         return x[acquisition.choose(parts, u, reference, chances, taken, min(count, len(x)), self.rng)]

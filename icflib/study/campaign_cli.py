@@ -96,7 +96,7 @@ def _tell_file(campaign: Campaign, path: Path, outputs: list[str], failed: str |
     """Unlike `read`, this keeps failed rows. A table's row whose outputs are all blank is not finished."""
     import numpy as np
 
-    from icflib.data.arrays import Arrays, holds_arrays
+    from icflib.data.readers.arrays import Arrays, holds_arrays
     from icflib.data.tables import Table
 
     inputs = list(campaign.space.bounds)

@@ -14,8 +14,8 @@ from torch import Tensor
 
 from icflib.data.checkpoints import Checkpoint
 from icflib.errors import InputError
+from icflib.matmul_precision import fast_products
 from icflib.model.base import tensors
-from icflib.products import fast_products
 from icflib.runtime import progress, seconds_for
 from icflib.surrogate import masks
 from icflib.surrogate.examples import Examples

@@ -11,16 +11,16 @@ from typing import Any
 from icflib.data.dataset import Dataset
 from icflib.errors import InputError
 from icflib.surrogate.surrogate import Surrogate
-from icflib.transfer.adapted import AdaptedModel
-from icflib.transfer.calibrated import CalibratedModel
-from icflib.transfer.calibration import calibrate
-from icflib.transfer.finetuning import selected_models, validation_spread
-from icflib.transfer.grid import Grid
+from icflib.transfer.calibrate.calibrated import CalibratedModel
+from icflib.transfer.calibrate.calibration import calibrate
+from icflib.transfer.calibrate.validation import cross_validate
+from icflib.transfer.finetune.adapted import AdaptedModel
+from icflib.transfer.finetune.finetuning import selected_models, validation_spread
+from icflib.transfer.finetune.grid import Grid
+from icflib.transfer.finetune.selection import RULES
+from icflib.transfer.finetune.sweep import sweep
 from icflib.transfer.protocols import Split
-from icflib.transfer.selection import RULES
-from icflib.transfer.sweep import sweep
 from icflib.transfer.unmeasured import Beliefs, Unmeasured
-from icflib.transfer.validation import cross_validate
 
 METHODS = ("auto", *RULES)
 

@@ -10,8 +10,8 @@ import torch
 from torch import Tensor
 
 from icflib.data.dataset import Dataset, numbers
+from icflib.data.readers.source import key
 from icflib.data.scaling import Scaling
-from icflib.data.source import key
 from icflib.errors import InputError
 
 Beliefs = Mapping[str, float | Sequence[float]]  # by input: a nominal value, or (value, standard deviation)

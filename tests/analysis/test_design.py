@@ -8,8 +8,8 @@ from scipy.spatial.distance import pdist
 from scipy.stats import ttest_1samp
 
 from icflib import InputError
-from icflib.analysis import rehearsal
 from icflib.analysis.design import best_shot, informative_shots
+from icflib.evaluation import known_truth as rehearsal
 
 SQUARE = dict.fromkeys("ab", (-1, 1))
 

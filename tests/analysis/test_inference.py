@@ -5,11 +5,11 @@ from scipy.stats import norm, t
 
 import icflib
 from icflib import InputError
-from icflib.analysis import rehearsal
 from icflib.analysis.box import ascending
 from icflib.analysis.inference import infer
 from icflib.analysis.measurement import Measured
 from icflib.analysis.sampler import Chain
+from icflib.evaluation import known_truth as rehearsal
 from icflib.physics import xrts
 from icflib.plots import analysis as plots
 

@@ -11,7 +11,7 @@ from icflib.analysis.box import Box
 from icflib.analysis.inference import infer
 from icflib.analysis.likelihood import Likelihood
 from icflib.analysis.measurement import Measured
-from icflib.data.curves import read_columns
+from icflib.data.readers.curves import read_columns
 
 AT = np.array([2.0, -3, 0.1, 0.1, 1, -1.3])
 

@@ -10,9 +10,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from icflib.data import files
-from icflib.data.arrays import resample
 from icflib.data.dataset import Dataset
-from icflib.data.read import read
+from icflib.data.readers.arrays import resample
+from icflib.data.readers.read import read
 from icflib.errors import InputError
 
 DRIVE, GRID = np.linspace(1, 3, 50), np.linspace(0, 1, 5)

@@ -14,9 +14,8 @@ from scipy.optimize import least_squares
 
 from icflib.errors import InputError
 from icflib.physics import implosion
-from icflib.physics import implosion_dynamics as dynamics
-from icflib.physics import implosion_image as camera
-from icflib.physics import implosion_plasma as plasma
+from icflib.physics.implosion import dynamics, plasma
+from icflib.physics.implosion import image as camera
 
 CENTRE = {name: (low + high) / 2 for name, (low, high) in implosion.BOUNDS.items()}
 allowed_inputs = st.fixed_dictionaries({name: st.floats(*ends) for name, ends in implosion.LIMITS.items()})

@@ -11,9 +11,13 @@ from scipy import constants, integrate, special
 from scipy.interpolate import make_interp_spline
 
 from icflib.errors import InputError
-from icflib.physics import xes, xes_kinetics, xes_lines, xes_plasma, xes_shell
-from icflib.physics.xes_plasma import PHOTONS, Sphere
-from icflib.physics.xes_shell import WIDTHS
+from icflib.physics import xes
+from icflib.physics.xes import kinetics as xes_kinetics
+from icflib.physics.xes import lines as xes_lines
+from icflib.physics.xes import plasma as xes_plasma
+from icflib.physics.xes import shell as xes_shell
+from icflib.physics.xes.plasma import PHOTONS, Sphere
+from icflib.physics.xes.shell import WIDTHS
 
 
 def in_box(unit):

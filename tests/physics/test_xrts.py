@@ -11,9 +11,10 @@ from hypothesis import strategies as st
 from scipy import constants, integrate
 
 from icflib.errors import InputError
-from icflib.physics import xrts, xrts_ions
-from icflib.physics.xrts_electrons import ElectronGas, fermi_energy
-from icflib.physics.xrts_ions import ELEMENTS, HARTREE, Shell
+from icflib.physics import xrts
+from icflib.physics.xrts import ions as xrts_ions
+from icflib.physics.xrts.electrons import ElectronGas, fermi_energy
+from icflib.physics.xrts.ions import ELEMENTS, HARTREE, Shell
 
 POINT = {"temperature": 10.0, "ionisation": 2.0, "density": 1.85}
 NO_EDGES = np.array([])

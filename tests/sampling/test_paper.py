@@ -6,11 +6,11 @@ import torch
 
 import icflib
 from icflib import Dataset, InputError
+from icflib.evaluation.sampling_comparison import signal_mse
+from icflib.model.space import Space
 from icflib.sampling.blocks import Blocks
-from icflib.sampling.comparison import signal_mse
 from icflib.sampling.network import Attention, SpectrumNetwork
 from icflib.sampling.paper import Schedule, Selection, algorithm_1
-from icflib.sampling.space import Space
 
 SPACE = Space({"a": (0, 1), "b": (0, 1)})
 

@@ -4,10 +4,10 @@ import signal
 import numpy as np
 import pytest
 
+from icflib.evaluation.plain_finetuning import in_float64
 from icflib.study import cluster
 from icflib.transfer import protocols
-from icflib.transfer.reference import in_float64
-from icflib.transfer.sweep import sweep
+from icflib.transfer.finetune.sweep import sweep
 
 
 @pytest.mark.slow

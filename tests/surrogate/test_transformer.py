@@ -6,8 +6,9 @@ from hypothesis import strategies as st
 
 import icflib
 from icflib.data.scaling import Scaling
+from icflib.evaluation import stock_transformer as reference
 from icflib.physics import implosion
-from icflib.surrogate import masks, reference
+from icflib.surrogate import masks
 from icflib.surrogate.tokens import Patches, Tokens
 from icflib.surrogate.training import masked_loss
 from icflib.surrogate.transformer import Size, build, decode

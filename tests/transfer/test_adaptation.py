@@ -6,11 +6,11 @@ import icflib
 from icflib.model.metrics import mse
 from icflib.transfer import controls, protocols
 from icflib.transfer.comparison import compare
-from icflib.transfer.finetuning import selected_models
-from icflib.transfer.grid import cautious
+from icflib.transfer.finetune.finetuning import selected_models
+from icflib.transfer.finetune.grid import cautious
+from icflib.transfer.finetune.selection import RULES
+from icflib.transfer.finetune.sweep import sweep
 from icflib.transfer.protocols import Split
-from icflib.transfer.selection import RULES
-from icflib.transfer.sweep import sweep
 
 GRID = {"epochs": [2, 10], "rates": [1e-3, 1e-2], "losses": "L2", "alphas": 1.0, "layers": [2, 3]}
 

@@ -8,9 +8,9 @@ from hypothesis import strategies as st
 
 import icflib
 from icflib.model.metrics import coverage, mse
-from icflib.transfer import calibration
-from icflib.transfer.evidence import Posterior
-from icflib.transfer.process import Process
+from icflib.transfer.calibrate import calibration
+from icflib.transfer.calibrate.evidence import Posterior
+from icflib.transfer.calibrate.process import Process
 
 SCALARS = ["power", "level"]
 

@@ -7,8 +7,8 @@ from hypothesis.extra import numpy as arrays
 
 import icflib
 from icflib.transfer import protocols
-from icflib.transfer.corrections import corrections
-from icflib.transfer.selection import best_index, smooth
+from icflib.transfer.finetune.corrections import corrections
+from icflib.transfer.finetune.selection import best_index, smooth
 
 
 @given(

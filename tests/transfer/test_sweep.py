@@ -5,15 +5,17 @@ import pytest
 
 import icflib
 from icflib.data import checkpoints
+from icflib.evaluation import plain_finetuning as reference
+from icflib.evaluation.plain_finetuning import in_float64
 from icflib.surrogate.transformer import Size
-from icflib.transfer import engine, protocols, reference
-from icflib.transfer import sweep as sweeping
-from icflib.transfer.grid import Grid
+from icflib.transfer import protocols
+from icflib.transfer.finetune import engine
+from icflib.transfer.finetune import sweep as sweeping
+from icflib.transfer.finetune.grid import Grid
+from icflib.transfer.finetune.selection import RULES, best_index
+from icflib.transfer.finetune.sweep import subsets, sweep
+from icflib.transfer.finetune.target import targets
 from icflib.transfer.protocols import Split
-from icflib.transfer.reference import in_float64
-from icflib.transfer.selection import RULES, best_index
-from icflib.transfer.sweep import subsets, sweep
-from icflib.transfer.target import targets
 
 SMALL = {"epochs": [2, 4], "rates": [1e-3, 1e-2], "losses": ["L2", "L1"], "alphas": [1.0]}
 
