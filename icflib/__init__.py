@@ -18,17 +18,11 @@ _PUBLIC = {
     "read": "icflib.data.readers.read",
     "Model": "icflib.model.base",
     "Prediction": "icflib.model.prediction",
+    "Scaling": "icflib.data.scaling",
+    "emulate": "icflib.emulator.fitting",
     "pretrain": "icflib.surrogate.pretraining",
     "adapt": "icflib.transfer.adaptation",
     "Campaign": "icflib.sampling.campaign",
-}
-# The only classes that a model file can name.
-_MODELS = {
-    "Surrogate": "icflib.surrogate.surrogate",
-    "AdaptedModel": "icflib.transfer.finetune.adapted",
-    "CalibratedModel": "icflib.transfer.calibrate.calibrated",
-    "Emulator": "icflib.emulator.emulator",
-    "NetworkModel": "icflib.sampling.paper",
 }
 
 __all__ = [*_PUBLIC, "load"]
@@ -48,10 +42,11 @@ def load(path: str | Path, device: str = "auto") -> Model:
     """Open a file written by any model's `save`."""
     from icflib.data import files
     from icflib.errors import InputError
+    from icflib.model.base import restore
     from icflib.runtime import choose_device
 
-    tree = files.load(path, "model")
-    name = tree.pop("class")
-    if name not in _MODELS:
-        raise InputError(f"{path} holds a model of class {name!r}, which this icflib lacks. Upgrade it.")
-    return getattr(import_module(_MODELS[name]), name).from_state(tree, choose_device(device))
+    tree, where = files.load(path, "model"), choose_device(device)
+    try:
+        return restore(tree, where)
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None

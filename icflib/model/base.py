@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
+from importlib import import_module
 from pathlib import Path
 from typing import Any, Self
 
@@ -12,9 +13,22 @@ from torch import Tensor
 
 from icflib.data import files
 from icflib.data.scaling import Scaling
+from icflib.errors import InputError
 from icflib.matmul_precision import fast_products
 from icflib.model.prediction import Prediction, Spread
+from icflib.model.random_functions import smooth_errors
 from icflib.runtime import MAX_WORKERS, cores, in_order
+
+ERROR_LENGTH = 0.15  # over which a model's errors are taken to be correlated, in diagonals of the unit cube
+OWN = "own:"  # in a file, this marks a class that the user wrote
+BUILT_IN = {
+    "Surrogate": "icflib.surrogate.surrogate",
+    "Emulator": "icflib.emulator.emulator",
+    "AdaptedModel": "icflib.transfer.finetune.adapted",
+    "CalibratedModel": "icflib.transfer.calibrate.calibrated",
+    "NetworkModel": "icflib.sampling.paper",
+}
+_CLASSES: dict[str, type[Model]] = {}
 
 
 class Model(ABC):
@@ -25,22 +39,42 @@ class Model(ABC):
     spread: dict[str, Spread]  # by field, on the CPU; override `spread_at` if it varies from point to point
     batch_size = 256
 
+    def __init_subclass__(cls) -> None:
+        _CLASSES[cls._stored_name()] = cls
+
     @abstractmethod
     def scaled(self, u: Tensor, fields: Sequence[str]) -> dict[str, Tensor]:
         """At least these fields, as `(N, *shape)`, from scaled inputs `u` (float64, on the device)."""
 
-    @abstractmethod
     def state(self) -> dict[str, Any]:
-        """Everything that `from_state` needs, as a tree for `icflib.data.files`."""
+        """Everything that `from_state` needs: nested mappings and lists of arrays, numbers and text."""
+        raise InputError(f"To save a {type(self).__name__}, give it the methods `state` and `from_state`.")
 
     @classmethod
-    @abstractmethod
     def from_state(cls, state: Mapping[str, Any], device: torch.device) -> Self:
         """Rebuild a model. Tensors of the state arrive as arrays."""
+        raise InputError(f"To load a {cls.__name__}, give it the class method `from_state`.")
 
     def spread_at(self, u: Tensor, fields: Sequence[str]) -> dict[str, Spread]:
-        """The uncertainty of these fields at all the scaled inputs `u`, on the CPU."""
-        return {name: self.spread[name] for name in fields}
+        """The uncertainty of these fields at all the scaled inputs `u`, on the CPU.
+
+        A field with no entry in `spread` is exact, as a formula is.
+        """
+        known = getattr(self, "spread", {})
+        return {name: known.get(name) or Spread.exact(self.scaling.fields[name].shape) for name in fields}
+
+    def coordinates(self, u: Tensor) -> Tensor:
+        """Coordinates `(N, any)` in which the model's errors are correlated over a distance of about 1."""
+        return u / (ERROR_LENGTH * max(1, u.shape[1]) ** 0.5)
+
+    @torch.no_grad()
+    def error_draws(self, u: Tensor, fields: Sequence[str], count: int, seed: int) -> dict[str, Tensor]:
+        """Draws `(count, N, *shape)` of the model's own error, in scaled units and on the CPU.
+
+        Each draw is one whole function of every output, so a seed gives the same functions at any points.
+        """
+        spread = self.spread_at(u[:1], list(self.scaling.fields)) | self.spread_at(u, fields)
+        return smooth_errors(self.coordinates(u).cpu(), spread, fields, count, seed)
 
     @property
     def inputs(self) -> list[str]:
@@ -64,7 +98,7 @@ class Model(ABC):
         u = self.scaling.scale_inputs(x).to(self.device)
         with torch.no_grad():
             centre, spread = self.centre(u, fields), self.spread_at(u, fields)
-        return Prediction(self.scaling, centre, spread, self.scaling.outside(x))
+        return Prediction(self, u, centre, spread, self.scaling.outside(x))
 
     def scaled_inputs(self, inputs: Any) -> Tensor:
         """Checked and scaled inputs, on the device."""
@@ -87,12 +121,33 @@ class Model(ABC):
 
     def save(self, path: str | Path, made_from: Mapping[str, Any] | None = None) -> None:
         """Write an HDF5 file that `icflib.load` opens."""
-        files.write(path, "model", {"class": type(self).__name__, **self.state()}, made_from)
+        files.write(path, "model", self.nested_state(), made_from)
+
+    def nested_state(self) -> dict[str, Any]:
+        """The state with the name of the class, which `restore` turns back into a model."""
+        return {"class": self._stored_name(), **self.state()}
+
+    @classmethod
+    def _stored_name(cls) -> str:
+        return cls.__name__ if cls.__module__.startswith("icflib.") else OWN + cls.__name__
 
     def _fields(self, outputs: Sequence[str] | None) -> list[str]:
         return self.scaling.fields_of(
             [outputs] if isinstance(outputs, str) else list(outputs or self.outputs)
         )
+
+
+def restore(state: Mapping[str, Any], device: torch.device) -> Model:
+    """The model of a `nested_state`. A file names only classes that are built in or already defined."""
+    name = state["class"]
+    if name in BUILT_IN:
+        import_module(BUILT_IN[name])
+    if name not in _CLASSES:
+        fix = "Define or import that class first." if name.startswith(OWN) else "Upgrade icflib."
+        raise InputError(
+            f"the model is of the class {name.removeprefix(OWN)!r}, which is not known here. {fix}"
+        )
+    return _CLASSES[name].from_state({key: part for key, part in state.items() if key != "class"}, device)
 
 
 def spread_state(spread: Mapping[str, Spread]) -> dict[str, Any]:

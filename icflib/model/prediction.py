@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import torch
@@ -12,6 +13,10 @@ from torch import Tensor
 from icflib.data.scaling import Scaling
 from icflib.errors import InputError
 
+if TYPE_CHECKING:
+    from icflib.model.base import Model
+
+MAX_DRAWN = 2**28  # values in one call of `sample`
 MAX_RESIDUALS = 128  # kept for the correlations between outputs
 
 
@@ -42,6 +47,11 @@ class Spread:
         kept = residuals[:MAX_RESIDUALS].nan_to_num().float()
         return cls(model.sqrt(), noise.sqrt(), kept, float(count.max().clamp(min=1)))
 
+    @classmethod
+    def exact(cls, shape: tuple[int, ...]) -> Spread:
+        zeros = torch.zeros(1, *shape, dtype=torch.float64)
+        return cls(zeros, zeros, zeros)
+
     def std(self, noise: bool) -> Tensor:
         return torch.hypot(self.model, self.noise) if noise else self.model
 
@@ -55,10 +65,15 @@ class Prediction:
     `outside` maps each input that leaves the simulated range to a mask of the points at which it does.
     """
 
-    scaling: Scaling = field(repr=False)
+    model: Model = field(repr=False)
+    u: Tensor = field(repr=False)  # the scaled inputs
     centre: dict[str, Tensor] = field(repr=False)
     spread: dict[str, Spread] = field(repr=False)
     outside: dict[str, np.ndarray] = field(default_factory=dict)
+
+    @property
+    def scaling(self) -> Scaling:
+        return self.model.scaling
 
     @cached_property
     def mean(self) -> dict[str, np.ndarray]:
@@ -88,25 +103,32 @@ class Prediction:
         return (mean - below).numpy(), (mean + above).numpy()
 
     def sample(self, count: int, seed: int | None = None, noise: bool = True) -> dict[str, np.ndarray]:
-        """Draws of shape `(count, N, ...)`, correlated between outputs as the held-out errors were.
+        """Draws of shape `(count, N, ...)`, joint over the points and the outputs.
 
-        Draws at different points are independent.
+        Each is one whole function that the model finds plausible, plus fresh noise at each point.
         """
-        from scipy.special import gammaincinv
-
+        if not isinstance(count, int | np.integer) or count < 1:
+            raise InputError(f"The number of draws is a whole number, 1 or more; got {count!r}.")
+        if (size := count * sum(z.numel() for z in self.centre.values())) > MAX_DRAWN:
+            raise InputError(
+                f"That is {size:,} values, and the limit is {MAX_DRAWN:,}. Draw fewer, or name the `outputs`."
+            )
         rng = np.random.default_rng(seed)
-        shape = (count, len(next(iter(self.centre.values()))))
-        mix = torch.from_numpy(rng.normal(size=(*shape, max(len(s.residuals) for s in self.spread.values()))))
-        tail = rng.uniform(size=shape)
-        draws = {}
-        for name, centre in self.centre.items():
-            spread = self.spread[name]
-            residuals = spread.residuals.double()
-            error = torch.tensordot(mix[..., : len(residuals)], residuals, dims=1) / residuals.norm(dim=0)
-            own = torch.from_numpy(rng.normal(size=(2, *error.shape)))
-            error = torch.where(error.isnan(), own[0], error) * spread.model + noise * spread.noise * own[1]
-            if np.isfinite(spread.dof):
-                stretch = (gammaincinv(spread.dof / 2, tail) * 2 / spread.dof) ** -0.5
-                error *= torch.from_numpy(stretch).reshape(*shape, *[1] * (centre.ndim - 1))
-            draws[name] = centre + error
+        draws = self.model.error_draws(self.u, list(self.centre), count, int(rng.integers(2**31)))
+        for name, error in draws.items():
+            draws[name] = self.centre[name] + error
+            if noise:
+                draws[name] += self.spread[name].noise * torch.from_numpy(
+                    _student(rng, self.spread[name].dof, error.shape)
+                )
         return {name: values.numpy() for name, values in self.scaling.physical(draws).items()}
+
+    def probability(self, *conditions: Any, **options: Any) -> np.ndarray:
+        """The odds at each point, as in `probability("yield", above=1e17)`. See `icflib.model.odds`."""
+        from icflib.model.odds import probability
+
+        return probability(self, *conditions, **options)
+
+
+def _student(rng: np.random.Generator, dof: float, shape: tuple[int, ...]) -> np.ndarray:
+    return rng.standard_t(dof, shape) if np.isfinite(dof) else rng.standard_normal(shape)

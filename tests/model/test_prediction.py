@@ -1,3 +1,5 @@
+import copy
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -24,14 +26,19 @@ def test_samples_agree_with_intervals(surrogate, toy, name):
 
 
 def test_samples_are_correlated_as_the_residuals_were(surrogate, toy):
-    prediction = surrogate.predict(toy(1), ["power", "level"])
     residuals = torch.randn(100, generator=torch.Generator().manual_seed(0)) / 100
-    prediction.spread = {
-        "power": Spread.from_residuals(residuals),
-        "level": Spread.from_residuals(-residuals),
-    }
-    draws = prediction.sample(200, seed=1)
+    model = copy.copy(surrogate)
+    model.spread = {"power": Spread.from_residuals(residuals), "level": Spread.from_residuals(-residuals)}
+    draws = model.predict(toy(1), ["power", "level"]).sample(200, seed=1)
     assert np.corrcoef(np.log(draws["power"][:, 0]), draws["level"][:, 0])[0, 1] < -0.999
+
+
+def test_a_seed_draws_the_same_smooth_functions_at_any_points(surrogate):
+    three = surrogate.predict({"a": [-0.9, 0.5, 0.501], "b": 10, "fixed": 7}).sample(200, 0, noise=False)
+    one = surrogate.predict({"a": 0.5, "b": 10, "fixed": 7}, "level").sample(200, 0, noise=False)
+    np.testing.assert_allclose(one["level"][:, 0], three["level"][:, 1], atol=1e-5)
+    far, near = np.diff(three["level"]).std(0)
+    assert near < far / 50
 
 
 def test_noise_is_split_off_the_residuals():
@@ -79,5 +86,7 @@ def test_crps_is_the_closed_form_of_a_normal(surrogate, toy):
     data = toy(1, outputs=["level"])
     unit, std = surrogate.scaling.fields["level"].variance ** 0.5, torch.tensor([0.1])
     centre = {"level": surrogate.scaling.scale_outputs(data)["level"] + 0.1}
-    prediction = icflib.Prediction(surrogate.scaling, centre, {"level": Spread(std, 0 * std, std)})
+    prediction = icflib.Prediction(
+        surrogate, surrogate.scaled_inputs(data), centre, {"level": Spread(std, 0 * std, std)}
+    )
     assert metrics.crps(prediction, data)["level"] == pytest.approx(0.6024 * 0.1 / unit, rel=0.005)
