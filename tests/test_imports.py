@@ -7,6 +7,7 @@ import icflib
 
 ORDER = [
     "errors",
+    "lazy",
     "runtime",
     "matmul_precision",
     "data",
@@ -17,6 +18,7 @@ ORDER = [
     "transfer",
     "analysis",
     "sampling",
+    "parts",
     "plots",
     "study",
     "evaluation",
