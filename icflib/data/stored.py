@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from math import prod
 from typing import Any
@@ -23,6 +23,7 @@ class Stored:
     source: h5py.Dataset
     rows: np.ndarray
     cache: dict[str, np.ndarray] = field(default_factory=dict)  # shared by every selection
+    steps: tuple[Callable[[np.ndarray], np.ndarray], ...] = ()  # applied to the rows on loading
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -63,6 +64,8 @@ class Stored:
             raise InputError(
                 f"Cannot read {self.source.name} of {self.source.file.filename}: {error}"
             ) from None
+        for step in self.steps:
+            values[...] = step(values)
         return values
 
     def representative(self) -> np.ndarray:
@@ -80,6 +83,13 @@ def lazily(source: h5py.Dataset) -> np.ndarray | Stored:
     if (stored := Stored(source, np.arange(len(source)))).nbytes <= MAX_LOADED_BYTES:
         return source[...]
     return replace(stored, source=h5py.File(source.file.filename, "r", locking=False)[source.name])
+
+
+def mapped(values: Any, step: Callable[[np.ndarray], np.ndarray]) -> Any:
+    """Apply a function that treats each row alone and keeps its shape. Values on disk stay there."""
+    if isinstance(values, Stored):
+        return replace(values, cache={}, steps=(*values.steps, step))
+    return step(values)
 
 
 def blocks(values: np.ndarray | Stored) -> Iterator[tuple[slice, np.ndarray]]:

@@ -12,7 +12,7 @@ from pathlib import Path
 
 import numpy as np
 
-from icflib.errors import InputError
+from icflib.errors import InputError, some
 
 UNDECODED = re.compile("[\ufffd\0]")
 ENCODING_FIX = "Save the file as UTF-8, or set `encoding` (Windows writes cp1252 or utf-16)."
@@ -30,12 +30,6 @@ def split_unit(label: str) -> tuple[str, str]:
     """Split `bang time (ns)` or `bang time [ns]` into name and unit."""
     match = _UNIT.fullmatch(label)
     return (match[1], match[2].strip()) if match and match[2].lower() not in BAR_WORDS else (label, "")
-
-
-def some(items: Sequence[object], limit: int = 20) -> str:
-    """List the first few items for a message."""
-    more = f" and {len(items) - limit} more" if len(items) > limit else ""
-    return ", ".join(str(item)[:60] for item in items[:limit]) + more
 
 
 @dataclass

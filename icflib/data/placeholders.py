@@ -1,0 +1,184 @@
+"""Numbers that stand for "no value": -999 and its kin, and the zeros of crashed runs."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from icflib.data.dataset import Dataset
+from icflib.data.stored import blocks, mapped, row_summary
+from icflib.errors import InputError, some
+
+if TYPE_CHECKING:
+    from icflib.data.scaling import Scaling
+
+_NINES = [float("9" * whole + "." + "9" * part) for whole in range(3, 11) for part in range(5)]
+_NEGATIVE = [-99, -99.9, -99.99, -999.25, -32767, -32768, -2147483647, -2147483648]
+_HUGE = [1e10, 1e20, 1e30, 1e32, 1e35, 1e36, 9.96921e36, 9.9e37, 9.91e37, 1e37, 1e38, 3.402823e38, 1e99]
+_HUGE += [9.99e99, 1e100, 1e300, 1e308, 1.797693e308]
+MARKERS = np.sort([*_NEGATIVE, *(sign * size for size in _NINES + _HUGE for sign in (1, -1))])
+FEW = 0.1  # of the runs
+SAMPLE = 4000  # runs in which a cliff is looked for
+
+
+def simulated_range(like: Dataset | Scaling | None, name: str) -> np.ndarray:
+    """The least and greatest simulated value of a quantity; empty where that is not known."""
+    if isinstance(like, Dataset):
+        values = (like.inputs | like.outputs).get(name)
+        return _ends(row_summary(values)[:2]) if _numeric(values) else np.zeros(0)
+    field = like and (like.inputs | like.fields).get(name)
+    if not like or not field or name in like.splits:
+        return np.zeros(0)
+    ends = field.low + field.span * np.array([0, not field.constant])
+    return np.exp(ends) if field.log else ends
+
+
+def _numeric(values: Any) -> bool:
+    return values is not None and values.dtype.kind == "f"
+
+
+def _ends(values: np.ndarray) -> np.ndarray:
+    values = values[np.isfinite(values)]
+    return np.array([values.min(), values.max()] if values.size else [], float)
+
+
+def blank(values: Any, markers: Sequence[float] | np.ndarray) -> Any:
+    """A copy with NaN in place of these numbers."""
+    if not len(markers):
+        return values
+    with np.errstate(over="ignore"):
+        exact = np.asarray(markers).astype(values.dtype)
+    return mapped(values, lambda block: np.where(np.isin(block, exact), np.nan, block))
+
+
+def markers_in(values: Any, simulated: np.ndarray) -> list[float]:
+    """The customary markers among `values` that lie far from the other values, and from the `simulated` ones.
+
+    Far means of the other sign, or further out than their whole range. As round powers of ten are also
+    common as data, those must be a thousand times larger than anything else.
+    """
+    ends = np.unique(row_summary(values)[:2]).astype(float)
+    above = np.searchsorted(MARKERS, ends).clip(1, len(MARKERS) - 1)
+    nearest = np.abs(MARKERS[[above - 1, above]] / 2 - ends / 2).min(0)
+    suspects = ends[np.isfinite(ends) & (nearest <= 1e-7 * np.abs(ends))]  # single precision rounds them
+    if not len(suspects):
+        return []
+    rest = _ends(np.hstack([simulated, *(_ends(block) for _, block in blocks(blank(values, suspects)))]))
+    if not len(rest):
+        return [float(x) for x in suspects if -1e10 < x < 0]
+    (low, high), size = rest, np.abs(rest).max()
+    margin = max(high - low, size / 2)
+    far = (suspects < low - margin) | (suspects > high + margin)
+    far &= (np.abs(suspects) < 1e10) | (np.abs(suspects) > 1e3 * size)
+    return suspects[far | (suspects < 0) & (low >= 0)].tolist()
+
+
+def _chance_of_pattern(rows: np.ndarray, inputs: Sequence[np.ndarray]) -> float:
+    """How often as many random runs would lie as much to one side, or as close together, as these `rows`."""
+    from scipy import spatial, stats
+
+    columns = [column for x in inputs for column in np.reshape(x, (len(x), -1)).T[:: 1 + x[0].size // 8]]
+    if not columns or rows.sum() < 3:
+        return 1.0
+    ranks = np.column_stack([np.unique(column, return_inverse=True)[1] for column in columns])
+    ranks = (ranks - ranks.mean(0)) / np.maximum(ranks.std(0), 1e-9)
+    shift = ranks[rows].mean(0) * np.sqrt(rows.sum() / (1 - rows.mean()))
+    side = min(2 * stats.norm.sf(np.abs(shift).max()) * len(shift), stats.chi2.sf(shift @ shift, len(shift)))
+    ranks, rows = ranks[:: 1 + len(rows) // SAMPLE], rows[:: 1 + len(rows) // SAMPLE]
+    alike = rows[spatial.KDTree(ranks).query(ranks[rows], k=[2])[1]].sum()
+    pairs = stats.binom.sf(alike // 2 - 1, rows.sum() // 2, rows.mean())  # neighbours are often mutual
+    return float(min(side, pairs))
+
+
+def crashed_rows(values: Any, inputs: Sequence[np.ndarray], simulated: np.ndarray | None) -> np.ndarray:
+    """The rows that hold only 0, or one code such as -1, where the quantity does not come near zero.
+
+    Simulations' zeros are a cliff, and so data, if they are many or lie together among the `inputs`.
+    For shots, `simulated` is the simulations' range, and zeros are data if those have any.
+    """
+    low, high = row_summary(values)[:2].astype(float)
+    size = np.fmax(np.abs(low), np.abs(high))
+    codes = (low == high) & (low == low.round()) & (low > -1e6) & (low < 0)
+    stuck, none = (size == 0) | codes & ~(low[~codes] < 0).any(), np.zeros(len(low), bool)
+    if not stuck.any() or len(np.unique(low[stuck])) > 2:
+        return none
+    live = ~stuck & ~np.isnan(size)
+    others = np.hstack([(low if values.ndim == 1 else size)[live], [] if simulated is None else simulated])
+    if not _stays_off_zero(others, ranged=simulated is not None):
+        return none
+    count, runs = stuck.sum(), (stuck | live).sum()
+    if simulated is not None:
+        return stuck if 2 * count <= runs or count == runs else none
+    chance = _chance_of_pattern(stuck, inputs)
+    few, scattered = count <= max(1, FEW * runs), count >= 20 and 3 * count < runs and chance > 0.02
+    return stuck if few and chance > 2e-3 or scattered else none
+
+
+def _stays_off_zero(values: np.ndarray, ranged: bool) -> bool:
+    """Whether values of one sign stop well short of zero, or approach it only as a logarithm does."""
+    from icflib.data.scaling import spans_decades
+
+    if len(values) < 2 or not ((values > 0).all() or (values < 0).all()):
+        return False
+    values = np.abs(values)
+    least = values.min()
+    if least == values.max() or least <= 3 and (values == values.round()).all():  # a flag, or a count
+        return False
+    if ranged:
+        return bool(least > 0.05 * values.max() or np.median(values) < 0.25 * values.max())
+    return bool(2 * least > np.quantile(values, 0.1) or spans_decades(values))
+
+
+def _blank_constant_rows(block: np.ndarray, codes: np.ndarray) -> np.ndarray:
+    low, high = row_summary(block)[:2]
+    return np.where((low == high) & np.isin(low, codes), np.nan, block.T).T
+
+
+def without_placeholders(data: Dataset, like: Dataset | Scaling | None = None) -> Dataset:
+    """`data` with NaN for each placeholder and each crashed run's zero, with a note and a warning of them.
+
+    For shots, `like` is the simulations or a model's `scaling`. A simulation with a placeholder as an input
+    is dropped, and such a shot is an error. Data that has none is returned as it is.
+    """
+    notes, outputs, keep = [], dict(data.outputs), np.ones(len(data), bool)
+
+    def report(rows: np.ndarray, text: str) -> None:
+        notes.append(f"{text}: {some([data.label(int(row)) for row in np.flatnonzero(rows)])}.")
+
+    for name, values in (data.inputs | data.outputs).items():
+        for marker in markers_in(values, simulated_range(like, name)) if _numeric(values) else ():
+            rows = np.hstack([(b == marker).reshape(len(b), -1).any(1) for _, b in blocks(values)])
+            if name in outputs:
+                outputs[name] = blank(outputs[name], [marker])
+                report(rows, f"Took {marker:g} in {name!r} for a placeholder, and so as not measured")
+            elif like is None and not rows.all():
+                keep &= ~rows
+                report(rows, f"Dropped the simulations whose input {name!r} is the placeholder {marker:g}")
+            elif like is not None:
+                data.refuse(
+                    rows, f"input {name!r} is {marker:g}, a placeholder. Fill it in, or remove the row"
+                )
+    if not keep.any():
+        raise InputError(f"No simulation is left. {' '.join(notes)}")
+    inputs = list(data.inputs.values())
+    crashed = {
+        name: crashed_rows(values, inputs, None if like is None else simulated_range(like, name))
+        for name, values in outputs.items()
+    }
+    for name, values in outputs.items() if any(map(np.any, crashed.values())) else ():
+        low, high = row_summary(values)[:2]
+        zero = (low == 0) & (high == 0)  # a crash also explains the zeros of a quantity that may be zero
+        rows = crashed[name] | zero & (zero <= np.any(list(crashed.values()), 0)).all()
+        if rows.any():
+            outputs[name] = mapped(values, partial(_blank_constant_rows, codes=np.unique(low[rows])))
+            report(rows, f"Took {low[rows][0]:g} in {name!r} for a failed run, and so as not measured")
+    if not notes:
+        return data
+    warnings.warn(" ".join(notes), stacklevel=2)
+    data = replace(data, outputs=outputs, notes=[*data.notes, *notes])
+    return data if keep.all() else data[keep]
