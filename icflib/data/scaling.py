@@ -2,82 +2,26 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+import dataclasses
+from collections.abc import Collection, Mapping
 from dataclasses import asdict, dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from icflib.data.dataset import Dataset, numbers
+from icflib.data.conversion import conformed
+from icflib.data.dataset import Dataset, is_category
+from icflib.data.encodings import Encoding, OneHot, SignalBasis, encoding_from_state
+from icflib.data.field import Field
+from icflib.data.points import checked_points
 from icflib.data.stored import Stored
+from icflib.data.support import Support, representatives
 from icflib.errors import InputError
 
-
-def spans_decades(values: np.ndarray) -> bool:
-    """True if the values are positive, cover a factor of ten, and are less skewed in the logarithm.
-
-    The last test keeps a quantity that is spread evenly from near zero on its linear scale.
-    """
-    if not 0 < 10 * float(np.nanmin(values)) <= np.nanmax(values):
-        return False
-    sample = values[:: 1 + values.size // 2**20].astype(float)
-    sample = sample[np.isfinite(sample)]
-
-    def skew(x: np.ndarray) -> float:
-        return abs(np.mean(((x - x.mean()) / (x.std() or 1)) ** 3))
-
-    return bool(skew(np.log(sample)) < skew(sample / np.nanmax(values)))
-
-
-@dataclass(frozen=True)
-class Field:
-    """One learned quantity: scaled = (value, or its logarithm, - low) / span."""
-
-    name: str
-    shape: tuple[int, ...]
-    log: bool
-    low: float
-    span: float
-    constant: bool
-    variance: float  # of the scaled values over the simulations; squared errors are reported in this unit
-
-    @classmethod
-    def fit(cls, name: str, values: np.ndarray, log: bool | None = None) -> Field:
-        """Fit to the simulations' values. `log=None` decides from the values."""
-        if np.isnan(values).all():
-            raise InputError(f"{name!r} has no value in any simulation; leave it out.")
-        log = spans_decades(values) if log is None else log
-        if log and np.nanmin(values) <= 0:
-            raise InputError(f"{name!r} cannot be logged: a simulation has the value {np.nanmin(values):g}.")
-        values = np.log(values) if log else values
-        low, high = float(np.nanmin(values)), float(np.nanmax(values))
-        if high - low <= 4 * np.finfo(values.dtype).eps * abs(high):
-            return cls(name, values.shape[1:], log, low, 1.0 if log else abs(low) or 1.0, True, 1.0)
-        sample = (values[:: 1 + values.size // 2**23] - low) / (high - low)
-        variance = float(
-            np.ma.masked_invalid(sample).var(axis=0).filled(0).mean()
-            if sample.ndim > 1
-            else np.nanvar(sample)
-        )
-        return cls(name, values.shape[1:], log, low, high - low, False, variance if variance > 1e-14 else 1.0)
-
-    @property
-    def kind(self) -> str:
-        """`scalars`, `signals` or `images`."""
-        return ("scalars", "signals", "images", "images")[len(self.shape)]
-
-    def scale(self, values: Tensor) -> Tensor:
-        return ((values.log() if self.log else values) - self.low) / self.span
-
-    def unscale(self, scaled: Tensor) -> Tensor:
-        values = scaled.double() * self.span + self.low
-        return values.exp() if self.log else values
-
-    def slope(self, values: Any) -> Any:
-        """d(physical) / d(scaled) at these physical values."""
-        return self.span * values if self.log else self.span
+FAR = "combination of inputs"  # in `outside`: the points that are within every range, but far from all runs
 
 
 def image_means(images: np.ndarray, typical: np.ndarray) -> np.ndarray:
@@ -96,6 +40,14 @@ def _each(values: Any, like: Any) -> Any:
     return values[(..., *[None] * (like.ndim - values.ndim))]
 
 
+def _fit_input(name: str, values: np.ndarray, log: bool | None) -> Field | Encoding:
+    if values.ndim == 1 and not is_category(values):
+        return Field.fit(name, values, log)
+    if log:
+        raise InputError(f"`log` names {name!r}, but of the inputs only a single number can be logged.")
+    return OneHot.fit(name, values) if is_category(values) else SignalBasis.fit(name, values)
+
+
 @dataclass
 class ImageSplit:
     """How an image is learned: as its shape (divided by its mean) and its mean."""
@@ -106,24 +58,40 @@ class ImageSplit:
 
 @dataclass
 class Scaling:
-    """The fields of a study. `fields` has one for each output, and one more for an image's mean."""
+    """The fields of a study. `fields` has one for each output, and one more for an image's mean.
+
+    `inputs` has one for each column that a model sees: a number is one column, and `encodings` turn a
+    signal or a category into several. `simulated` holds those columns for some of the simulations.
+    """
 
     inputs: dict[str, Field]
     fields: dict[str, Field]
     splits: dict[str, ImageSplit]
     units: dict[str, str]
     axes: dict[str, Any]
+    encodings: dict[str, Encoding] = dataclasses.field(default_factory=dict)
+    simulated: dict[str, np.ndarray] = dataclasses.field(default_factory=dict)
 
     @classmethod
-    def fit(cls, sims: Dataset, log: Mapping[str, bool] | None = None) -> Scaling:
-        """Fit to simulations. `log` overrides, by name, which quantities are logged."""
+    def fit(
+        cls,
+        sims: Dataset,
+        log: Mapping[str, bool] | None = None,
+        inputs: Mapping[str, Field | Encoding] | None = None,
+    ) -> Scaling:
+        """Fit to simulations. `log` overrides, by name, which quantities are logged.
+
+        `inputs` gives every input's field or encoding, where those are known beforehand.
+        """
         log = dict(log or {})
         if unknown := sorted(log.keys() - sims.inputs.keys() - sims.outputs.keys()):
             raise InputError(f"`log` names {unknown[0]!r}, which is neither an input nor an output.")
         if not sims.outputs or len(sims) == 0:
             raise InputError("The simulations have no outputs to learn.")
-        inputs = {name: Field.fit(name, values, log.get(name)) for name, values in sims.inputs.items()}
-        scaling = cls(inputs, {}, {}, dict(sims.units), dict(sims.axes))
+        if not sims.inputs:
+            raise InputError("The simulations have no inputs to learn from.")
+        scaling = cls({}, {}, {}, dict(sims.units), dict(sims.axes))
+        scaling._fit_inputs(sims, inputs or {n: _fit_input(n, v, log.get(n)) for n, v in sims.inputs.items()})
         for name, values in sims.outputs.items():
             values = values.representative() if isinstance(values, Stored) else values
             if values.ndim < 3:
@@ -131,6 +99,18 @@ class Scaling:
             else:
                 scaling._fit_image(name, values, sims, log.get(name, False))
         return scaling
+
+    def _fit_inputs(self, sims: Dataset, inputs: Mapping[str, Field | Encoding]) -> None:
+        for name, own in inputs.items():
+            if isinstance(own, Field):
+                self.inputs[name] = own
+                continue
+            if taken := [key for key in own.columns if key in sims.inputs or key in sims.outputs]:
+                raise InputError(f"{taken[0]!r} is also the name of a column of {name!r}; rename it.")
+            self.encodings[name] = own
+            self.inputs |= own.fields()
+        x = self.input_matrix(sims)
+        self.simulated = dict(zip(self.inputs, x[representatives(self.scale_inputs(x))].T.numpy().copy()))
 
     def _fit_image(self, name: str, images: np.ndarray, sims: Dataset, log: bool) -> None:
         sample = np.ma.masked_invalid(images[:: 1 + images.size // 2**23])
@@ -170,38 +150,110 @@ class Scaling:
             groups[field.kind].append(name)
         return {kind: names for kind, names in groups.items() if names}
 
+    @property
+    def input_names(self) -> list[str]:
+        """The names of the inputs, as the user gave them."""
+        owners = {column: name for name, own in self.encodings.items() for column in own.columns}
+        return list(dict.fromkeys(owners.get(column, column) for column in self.inputs))
+
+    def columns(self, name: str) -> slice:
+        """The columns of the input matrix that hold this input."""
+        own = self.encodings[name].columns if name in self.encodings else [name]
+        return slice(start := list(self.inputs).index(own[0]), start + len(own))
+
+    def without(self, names: Collection[str]) -> Scaling:
+        """The scaling of a model that does not ask for these inputs."""
+        hidden = {column for name in names for column in list(self.inputs)[self.columns(name)]}
+        return replace(
+            self,
+            inputs={column: own for column, own in self.inputs.items() if column not in hidden},
+            encodings={name: own for name, own in self.encodings.items() if name not in names},
+        )
+
+    def conformed(self, data: Dataset) -> Dataset:
+        """`data` in the simulations' units and on their axes, wherever both declare them."""
+        steady = {name: own.steady for name, own in self.encodings.items() if isinstance(own, SignalBasis)}
+        return conformed(data, self, "The data does not match the simulations", steady)
+
+    def checked(self, given: Any) -> dict[str, np.ndarray]:
+        """Every input of a Dataset, mapping or DataFrame, with N rows each, in the simulations' units."""
+        if isinstance(given, Dataset) and (own := {n: given.inputs[n] for n in self._among(given.inputs)}):
+            axes = {name: given.axes[name] for name in own.keys() & given.axes.keys()}
+            given = self.conformed(replace(given, inputs=own, outputs={}, errors={}, axes=axes))
+        logged = [name for name, field in self.inputs.items() if field.log]
+        return checked_points(given, self.input_names, self.encodings, logged)
+
+    def _among(self, names: Collection[str]) -> list[str]:
+        return [name for name in self.input_names if name in names]
+
     def input_matrix(self, given: Any) -> Tensor:
-        """Check a Dataset, mapping or DataFrame of inputs, and return them as `(N, inputs)` in float64."""
-        source = given.inputs if isinstance(given, Dataset) else given
-        if not hasattr(source, "keys"):
-            raise InputError(f"Give the inputs by name, as a mapping or DataFrame of {list(self.inputs)}.")
-        if missing := [name for name in self.inputs if name not in source]:
-            raise InputError(f"Input {missing[0]!r} is missing; the model needs {list(self.inputs)}.")
-        columns = {name: np.atleast_1d(numbers(name, source[name])) for name in self.inputs}
-        rows = next((len(c) for c in columns.values() if len(c) != 1), 1)
-        columns = {name: np.repeat(c, rows, axis=0) if len(c) == 1 else c for name, c in columns.items()}
-        data = Dataset(columns, names=given.names if isinstance(given, Dataset) else None)
-        for name, field in self.inputs.items():
-            if field.log:
-                data.refuse(columns[name] <= 0, f"input {name!r} must be positive, as in every simulation")
-        return torch.from_numpy(np.stack(list(columns.values()), axis=1))
+        """Check a Dataset, mapping or DataFrame of inputs, and return them as `(N, columns)` in float64.
+
+        Inputs that are tensors keep their gradients. With no inputs, a mapping is one point.
+        """
+        checked = self.checked(given)
+        rows = (
+            len(next(iter(checked.values()))) if checked else 1 if isinstance(given, Mapping) else len(given)
+        )
+        live = {n: given[n] for n in checked if isinstance(given, Mapping) and isinstance(given[n], Tensor)}
+        parts = [torch.empty(rows, 0, dtype=torch.float64)]
+        for name, values in checked.items():
+            own: Any = live[name].cpu().double().expand(values.shape) if name in live else values
+            if name in self.encodings:
+                parts.append(self.encodings[name].encode(own))
+            else:
+                parts.append((own if name in live else torch.tensor(own))[:, None])
+        return torch.cat(parts, dim=1)
 
     def scale_inputs(self, x: Tensor) -> Tensor:
-        """Scale `(N, inputs)`. An input that never varied in the simulations is ignored."""
+        """Scale `(N, columns)`. An input that never varied in the simulations is ignored."""
         columns = [
             f.scale(column) * (not f.constant) for f, column in zip(self.inputs.values(), x.unbind(-1))
         ]
-        return torch.stack(columns, dim=-1)
+        return torch.stack(columns, dim=-1) if columns else x
 
-    def outside(self, inputs: Any) -> dict[str, np.ndarray]:
+    def physical_inputs(self, u: Tensor) -> dict[str, Any]:
+        """The inputs by name, from scaled columns: tensors that keep their gradients, or text."""
+        x = [f.unscale(column * (not f.constant)) for f, column in zip(self.inputs.values(), u.unbind(-1))]
+        return {
+            name: self.encodings[name].decode(torch.stack(x[self.columns(name)], -1))
+            if name in self.encodings
+            else x[self.columns(name).start]
+            for name in self.input_names
+        }
+
+    @cached_property
+    def support(self) -> Support:
+        """Where the simulations are. It is everywhere, for a model that has no record of them."""
+        if not self.inputs or self.inputs.keys() - self.simulated.keys():
+            return Support.everywhere()
+        x = np.column_stack([self.simulated[column] for column in self.inputs])
+        return Support.fit(self.scale_inputs(torch.from_numpy(x)))
+
+    @torch.no_grad()
+    def outside(self, given: Any) -> dict[str, np.ndarray]:
         """For each input that leaves the simulated range by over 1% of it, the rows in which it does.
 
-        `inputs` is what `input_matrix` takes, or what it returns.
+        A signal also does if its shape is unlike any simulated one. `FAR` has the other rows that are far
+        from every simulation.
         """
-        found, x = {}, inputs if isinstance(inputs, Tensor) else self.input_matrix(inputs)
-        for field, column in zip(self.inputs.values(), x.T):
-            u = field.scale(column).numpy()
-            found[field.name] = (u < -0.01) | (u > 0.01 + (not field.constant))
+        checked = self.checked(
+            self.physical_inputs(self.scale_inputs(given)) if isinstance(given, Tensor) else given
+        )
+        x, found = given if isinstance(given, Tensor) else self.input_matrix(checked), {}
+        beyond = torch.zeros(x.shape, dtype=torch.bool)
+        for column, field in enumerate(self.inputs.values()):
+            u = field.scale(x[:, column])
+            beyond[:, column] = (u < -0.01) | (u > 0.01 + (not field.constant))
+        for name, values in checked.items():
+            found[name] = beyond[:, self.columns(name)].any(1).numpy()
+            if isinstance(own := self.encodings.get(name), SignalBasis):
+                found[name] |= own.unlike(values)
+        if found:
+            rest = ~np.any(list(found.values()), axis=0)
+            far = np.zeros(len(x), bool)
+            far[rest] = self.support.far(self.scale_inputs(x)[rest]).numpy()
+            found[FAR] = found.get(FAR, False) | far
         return {name: rows for name, rows in found.items() if rows.any()}
 
     def scale_outputs(self, data: Dataset) -> dict[str, Tensor]:
@@ -220,6 +272,7 @@ class Scaling:
         """The physical values and error bars of each field."""
         if not data.outputs.keys() & set(self.outputs):
             raise InputError(f"The data has none of the outputs {self.outputs}; it has {list(data.outputs)}.")
+        data = self.conformed(data)
         values, bars = {}, {name: data.errors[name] for name in self.outputs if name in data.errors}
         for name in self.outputs:
             shape = self.fields[name].shape
@@ -271,4 +324,7 @@ class Scaling:
             for part in ("inputs", "fields")
         )
         splits = {name: ImageSplit(**split) for name, split in state["splits"].items()}
-        return cls(inputs, fields, splits, state["units"], state["axes"])
+        encodings = {name: encoding_from_state(own) for name, own in state.get("encodings", {}).items()}
+        return cls(
+            inputs, fields, splits, state["units"], state["axes"], encodings, state.get("simulated", {})
+        )

@@ -22,7 +22,12 @@ def test_rows_are_selected_with_their_names_and_error_bars():
         (({"x": [1, np.nan]},), "row 2: input 'x' is missing"),
         (({"x": [1, 2]}, {"y": [1, 2, 3]}), "'y' has 3 rows but 'x' has 2"),
         (({"x": [1]}, {"x": [1]}), "both an input and an output"),
-        (({"x": ["one"]},), "'x' is not an array of numbers"),
+        (({"x": [1]}, {"y": ["one"]}), "'y' is not an array of numbers"),
+        (({"x": [1.5, "2", "3,5"]},), "holds numbers, but row 3 is '3,5'"),
+        (({"x": ["Be", None]},), "row 2: input 'x' is missing"),
+        (({"x": [[1, 2], [3, np.nan]]},), "row 2: input 'x' is missing"),
+        (({"x": [[1], [2]]},), "'x' has shape"),
+        (({},), "at least one input or output"),
         (({"x": [1]}, {"y": [np.inf]}), "output 'y' is infinite"),
         (({"x": [1]}, {"y": [1]}, {"y": [-1]}), "error bar of 'y' is negative"),
         (({"x": [1]}, {"y": [1]}, {"z": [1]}), "'z' has error bars"),
@@ -68,3 +73,47 @@ def test_a_broken_file_gets_a_clear_message(tmp_path, fault, message):
             file["arrays/0"][3] = 2
     with pytest.raises(icflib.InputError, match=message):
         files.load(path, "note")
+
+
+def test_signals_and_categories_are_inputs_that_survive_a_file(tmp_path):
+    inputs = {"pulse": np.eye(3), "ablator": ["Be", " CH", "β-Sn"], "alloy": np.array(["6061", "1", "1"])}
+    icflib.Dataset(inputs, {"y": [1, 2, 3]}, axes={"pulse": [0, 1, 4]}).save(tmp_path / "d.h5")
+    data = icflib.Dataset(**files.load(tmp_path / "d.h5", "dataset"))
+    assert data.inputs["ablator"].tolist() == ["Be", "CH", "β-Sn"]
+    assert data[1:].inputs["alloy"].tolist() == ["1", "1"]
+    assert data[2].inputs["pulse"].tolist() == [[0, 0, 1]] and data.axes["pulse"][0].tolist() == [0, 1, 4]
+
+
+def test_shots_may_record_no_input():
+    shots = icflib.Dataset({}, {"y": [1, 2, 3]})
+    assert len(shots) == 3 and len(shots[1:].joined(shots)) == 5
+
+
+def test_joining_keeps_error_bars_names_and_outputs_from_either_side():
+    plain = icflib.Dataset({"x": [1, 2]}, {"y": [1, 2]})
+    full = icflib.Dataset({"x": [3]}, {"y": [3], "z": [9]}, {"y": [0.5]}, names=["N3"], synthetic=True)
+    both = plain.joined(full)
+    np.testing.assert_array_equal(both.errors["y"], [np.nan, np.nan, 0.5])
+    np.testing.assert_array_equal(both.outputs["z"], [np.nan, np.nan, 9])
+    np.testing.assert_array_equal(full.joined(plain).errors["y"], [0.5, np.nan, np.nan])
+    assert both.names == ["row 1", "row 2", "N3"] and both.synthetic and plain.joined(plain).names is None
+
+
+def test_joining_converts_units_and_axes_or_refuses():
+    def spectrum(axis, unit, axis_unit, size):
+        parts = {"x": [size]}, {"s": [size * np.array(axis) / axis[-1]]}, {"s": [size / 10]}
+        return icflib.Dataset(*parts, units={"x": unit, "s": unit, "s axes": axis_unit}, axes={"s": axis})
+
+    first = spectrum([0, 500, 1000], "m", "eV", 1.0)
+    both = first.joined(spectrum([0, 1], "cm", "keV", 100.0))
+    np.testing.assert_allclose(both.outputs["s"], [[0, 0.5, 1]] * 2)
+    np.testing.assert_allclose([both.inputs["x"][1], both.errors["s"][1, 0]], [1, 0.1])
+    assert both.units == first.units
+    for other, message in [
+        (spectrum([0, 1], "s", "keV", 1.0), "convert"),
+        (spectrum([0, 1], "m", "", 1.0), "from 0 to 1 on its axis"),
+        (icflib.Dataset({"w": [1]}), "only one of them has the input 'w'"),
+        (icflib.Dataset({"x": ["Be"]}), "'x' is numbers of shape .., and then text"),
+    ]:
+        with pytest.raises(icflib.InputError, match=message):
+            first.joined(other)
