@@ -14,61 +14,58 @@ from dataclasses import replace
 import numpy as np
 import torch
 from scipy.special import gammaincinv, ndtr
+from torch import Tensor
 
-from icflib.analysis.box import Box, Range, matrix
 from icflib.analysis.measurement import Detector, Measured
 from icflib.errors import InputError
 from icflib.model.base import Model
-from icflib.model.prediction import Prediction
+from icflib.model.prediction import Spread
+from icflib.model.random_functions import smooth_errors
+from icflib.model.ranges import Range
+from icflib.model.space import Space
 
 RANK = 12  # columns of F
-PLACES, DRAWS = 32, 32  # the covariance comes from this many draws of the error at each of this many walkers
+POINTS, DRAWS = 32, 32  # the covariance comes from this many draws of the error at each of this many walkers
 MAX_VALUES = 20_000  # of all the measured outputs, on the model's grids or on their own
 TAIL = "model error"  # the quantile of the factor that turns a normal error into Student's t
-LAST = 0.995  # beyond this quantile, the model's error could swell to stand in for missing physics
+MAX_QUANTILE = 0.995  # beyond this quantile, the model's error could swell to stand in for missing physics
 
 Points = Mapping[str, np.ndarray]
 
 
 class Likelihood:
-    """A function of z, whose normal CDF is a point of `box`: the inputs, then the nuisance parameters."""
+    """A function of z, whose normal CDF is a point of `space`: the inputs, then the nuisance parameters."""
 
     def __init__(
-        self, model: Model, measured: Mapping[str, Measured], inputs: Box, rng: np.random.Generator
+        self, model: Model, measured: Mapping[str, Measured], inputs: Space, rng: np.random.Generator
     ) -> None:
         self.model, self.rng, self.outputs = model, rng, list(measured)
         fields = model.scaling.fields_of(self.outputs)
         on_grid = sum(int(np.prod(model.scaling.fields[name].shape)) for name in fields)
         if (size := max(on_grid, sum(np.size(m.values) for m in measured.values()))) > MAX_VALUES:
             raise InputError(f"Inference takes at most {MAX_VALUES:,} values; these outputs have {size:,}.")
-        prior = model.predict(inputs.at(inputs.draw(PLACES, rng)), self.outputs)
-        sizes = {name: np.median(abs(y).reshape(PLACES, -1).max(1)) for name, y in prior.mean.items()}
+        prior = model.predict(inputs.at(inputs.draw(POINTS, rng)), self.outputs)
+        sizes = {name: np.median(abs(y).reshape(POINTS, -1).max(1)) for name, y in prior.mean.items()}
         self.detectors = [Detector(n, m, model.scaling, sizes[n] or 1.0) for n, m in measured.items()]
         self.dof = min(spread.dof for spread in prior.spread.values())
         nuisance = {key: span for detector in self.detectors for key, span in detector.ranges.items()}
-        nuisance |= {TAIL: Range(0.0, LAST)} if self.dof < 100 else {}
+        nuisance |= {TAIL: Range(0.0, MAX_QUANTILE)} if self.dof < 100 else {}
         if both := nuisance.keys() & inputs.ranges.keys():
             raise InputError(f"The input {both.pop()!r} has the name of a nuisance parameter; rename it.")
-        self.box = Box(inputs.ranges | nuisance, inputs.constraint)
+        self.space = Space.from_ranges(inputs.ranges | nuisance, inputs.constraint)
 
-    def settle(self, z: np.ndarray) -> None:
+    def update_errors(self, z: np.ndarray) -> None:
         """Hold the model's error at its average over these points, at unit amplitude, and the slopes too."""
-        points = self.box.at(ndtr(self.rng.choice(z, PLACES)))
+        points = self.space.at(ndtr(self.rng.choice(z, POINTS)))
         prediction = self.model.predict(points, self.outputs)
-        own = [d.name for d in self.detectors if np.isnan(d.bars).any() and f"{d.name} noise" not in d.ranges]
-        spread = {  # a value with no error bar takes the model's noise
-            name: replace(s, dof=np.inf, noise=s.noise * (name in own))
-            for name, s in prediction.spread.items()
-        }
-        draws = Prediction(prediction.scaling, prediction.centre, spread).sample(
-            DRAWS, int(self.rng.integers(2**32))
-        )
-        self.slopes = {d.name: d.steepness(prediction.mean[d.name], points) for d in self.detectors}
+        spread = {name: replace(s, dof=np.inf) for name, s in prediction.spread.items()}
+        draws = self._draws(prediction.centre, spread)
+        self.slopes = {d.name: d.rms_slope(prediction.mean[d.name], points) for d in self.detectors}
         errors = []
         for d in self.detectors:
-            drawn, mean = draws[d.name], prediction.mean[d.name]
+            drawn, mean = draws[d.name].numpy(), prediction.mean[d.name]
             error = np.log(drawn / mean) if d.log else drawn - mean
-            errors.append(np.concatenate([d.seen(each, points) for each in error]) / (PLACES * DRAWS) ** 0.5)
+            errors.append(np.concatenate([d.sampled(each, points) for each in error]) / (POINTS * DRAWS) ** 0.5)
             if not np.isfinite(errors[-1]).all():
                 raise InputError(
                     f"The model's value or spread of {d.name!r} is not finite within the bounds."
@@ -80,38 +77,48 @@ class Likelihood:
         rest = np.maximum(np.sum(error**2, axis=0) - np.sum(columns**2, axis=1), 0)
         self.columns, self.rest = torch.from_numpy(columns.T.copy()), rest
 
+    def _draws(self, centre: Mapping[str, Tensor], spread: Mapping[str, Spread]) -> dict[str, Tensor]:
+        """Outputs with the model's errors, which are independent between the points."""
+        apart = torch.from_numpy(self.rng.uniform(0, 1e4, (POINTS, 1)))
+        errors = smooth_errors(apart, spread, list(spread), DRAWS, int(self.rng.integers(2**31)))
+        for d in self.detectors:  # a value with no error bar takes the model's noise
+            if np.isnan(d.bars).any() and f"{d.name} noise" not in d.ranges:
+                white = torch.from_numpy(self.rng.standard_normal(errors[d.name].shape))
+                errors[d.name] = errors[d.name] + spread[d.name].noise * white
+        return self.model.scaling.physical({name: centre[name] + error for name, error in errors.items()})
+
     def expected(self, points: Points) -> list[np.ndarray]:
         """What each detector would record, without noise."""
         with torch.no_grad():
-            outputs = self.model(matrix(self.model, points), self.outputs)
+            outputs = self.model(self.model.scaling.encoded(points), self.outputs)
         return [d.expected(outputs[d.name].cpu().numpy(), points) for d in self.detectors]
 
-    def stretch(self, points: Points) -> np.ndarray:
+    def error_scale(self, points: Points) -> np.ndarray:
         """The factor on the model's error."""
         if TAIL not in points:
             return np.ones(1)
         return (gammaincinv(self.dof / 2, np.minimum(1 - points[TAIL], 1 - 1e-12)) * 2 / self.dof) ** -0.5
 
-    def misfit(self, points: Points) -> tuple[np.ndarray, np.ndarray]:
+    def chi_squared(self, points: Points) -> tuple[np.ndarray, np.ndarray]:
         """χ², and the logarithm of the covariance's determinant, at each point."""
-        parts, stretch = [], self.stretch(points)[:, None]
+        parts, error_scale = [], self.error_scale(points)[:, None]
         for d, y in zip(self.detectors, self.expected(points)):
             rho = d.value("correlation", points)
             fresh = d.value("noise", points) ** 2 + (d.value("jitter", points) * self.slopes[d.name]) ** 2
             noise = np.nan_to_num(d.bars) ** 2 + fresh / (1 - rho**2)
-            factor = stretch if d.log else stretch * d.value("amplitude", points, 1)
+            factor = error_scale if d.log else error_scale * d.value("amplitude", points, 1)
             residual, noise = (np.log(d.y / y), noise / d.y**2) if d.log else (d.y - y, noise)
             parts.append(np.broadcast_arrays(residual, noise, factor, rho * (np.arange(len(d.y)) > 0)))
-        residual, noise, gain, link = (torch.from_numpy(np.hstack(each)) for each in zip(*parts))
+        residual, noise, gain, lag = (torch.from_numpy(np.hstack(each)) for each in zip(*parts))
         sigma = (noise + gain**2 * torch.from_numpy(self.rest)).sqrt()
         if not sigma.all():
             raise InputError("A measured value has no noise and no model error; give it `errors` or `noise`.")
         # Whiten F and the residual by the noise, a first-order autoregression; then use Woodbury's identity.
         rows = torch.cat([self.columns * (gain / sigma)[:, None], (residual / sigma)[:, None]], dim=1)
-        if link.any():
-            own = (1 - link**2).sqrt()
+        if lag.any():
+            own = (1 - lag**2).sqrt()
             rows, sigma = (
-                rows.addcmul(link[:, None], rows.roll(1, 2), value=-1) / own[:, None],
+                rows.addcmul(lag[:, None], rows.roll(1, 2), value=-1) / own[:, None],
                 sigma * own,
             )
         gram = rows @ rows.mT + torch.eye(rows.shape[1])
@@ -123,9 +130,9 @@ class Likelihood:
 
     def __call__(self, z: np.ndarray) -> np.ndarray:
         unit, found = ndtr(z), np.full(len(z), -np.inf)
-        allowed = np.flatnonzero(self.box.allows(unit))
+        allowed = np.flatnonzero(self.space.allows_unit(unit))
         for rows in (allowed[start : start + 128] for start in range(0, len(allowed), 128)):
-            found[rows] = -0.5 * np.add(*self.misfit(self.box.at(unit[rows])))
+            found[rows] = -0.5 * np.add(*self.chi_squared(self.space.at(unit[rows])))
         return np.where(np.isnan(found), -np.inf, found)
 
 

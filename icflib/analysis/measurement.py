@@ -8,10 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from icflib.analysis.box import Range
 from icflib.data.dataset import numbers
 from icflib.data.scaling import Scaling
 from icflib.errors import InputError
+from icflib.model.ranges import Range
+from icflib.physics.instrument import InstrumentFunction
 
 MAX_BLURRED = 4096  # points of a signal that has an instrument function
 
@@ -125,32 +126,19 @@ class Detector:
         return ranges
 
     def _blur(self) -> np.ndarray:
-        """The instrument as a matrix on the model's axis. Sets its table of `offsets` and `heights`."""
-        given = numbers("instrument", self.measured.instrument)
-        if given.ndim == 0 and 0 < given < np.inf:
-            widths = np.linspace(-3, 3, 1201)
-            self.offsets, self.heights = given * widths, 0.5 ** (4 * widths**2)
-        elif given.shape[1:] == (2,) and np.isfinite(given).all() and given[:, 1].max(initial=0) > 0:
-            x, heights = given[np.argsort(given[:, 0], kind="stable")].T
-            self.offsets, self.heights = x - self.measured.centre, heights / heights.max()
-        else:
-            raise self._fault("`instrument` must be a positive FWHM, or finite rows of (position, intensity)")
-        if not self.offsets[0] <= 0 <= self.offsets[-1]:
-            raise self._fault(f"`instrument` does not span its `centre`, {self.measured.centre:g}; set that")
+        """The instrument as a matrix on the model's axis. Sets its function, `response`."""
+        self.response = InstrumentFunction(self.measured.instrument, self.measured.centre)
         if len(self.axis) > MAX_BLURRED:
             raise self._fault(f"an `instrument` can blur at most {MAX_BLURRED:,} points of the model's axis")
-        if np.trapezoid(self.heights, self.offsets) < np.median(np.diff(self.axis)):
+        if self.response.area < np.median(np.diff(self.axis)):
             raise self._fault("`instrument` is narrower than a step of the model's axis; check its unit")
-        blur = self._response(self.axis[:, None] - self.axis) * np.gradient(self.axis)
+        blur = self.response(self.axis[:, None] - self.axis) * np.gradient(self.axis)
         return blur / np.maximum(blur.sum(1, keepdims=True), 1e-300)
-
-    def _response(self, offset: np.ndarray) -> np.ndarray:
-        return np.interp(offset, self.offsets, self.heights, left=0, right=0)
 
     def _check_reach(self) -> None:
         shift = self.ranges.get(f"{self.name} shift", Range(0.0, 0.0))
-        seen = np.zeros(1) if self.blur is None else self.offsets[self.heights > 0.01]
-        low, high = self.at[0] - shift.high - seen.max(), self.at[-1] - shift.low - seen.min()
+        wings = np.zeros(1) if self.blur is None else self.response.offsets[self.response.heights > 0.01]
+        low, high = self.at[0] - shift.high - wings.max(), self.at[-1] - shift.low - wings.min()
         (first, last), slack = self.axis[[0, -1]], 1e-6 * np.ptp(self.axis)
         if low < first - slack or high > last + slack:
             raise self._fault(
@@ -162,7 +150,7 @@ class Detector:
         """One nuisance parameter as a column, or `otherwise` if it is left out."""
         return np.reshape(points.get(f"{self.name} {kind}", otherwise), (-1, 1))
 
-    def seen(self, output: np.ndarray, points: Mapping[str, np.ndarray]) -> np.ndarray:
+    def sampled(self, output: np.ndarray, points: Mapping[str, np.ndarray]) -> np.ndarray:
         """The model's `output` after blur and shift, at the measured places: (N, measured)."""
         if not self.signal:
             return output.reshape(len(output), -1)[:, self.kept]
@@ -171,12 +159,12 @@ class Detector:
 
     def expected(self, output: np.ndarray, points: Mapping[str, np.ndarray]) -> np.ndarray:
         """What the detector would record, without noise."""
-        y = self.value("amplitude", points, 1) * self.seen(output, points) + self.value("background", points)
+        y = self.value("amplitude", points, 1) * self.sampled(output, points) + self.value("background", points)
         for key, position in self.lines.items():
-            y += points[key][:, None] * self._response(self.at - self.value("shift", points) - position)
+            y += points[key][:, None] * self.response(self.at - self.value("shift", points) - position)
         return y
 
-    def steepness(self, output: np.ndarray, points: Mapping[str, np.ndarray]) -> np.ndarray:
+    def rms_slope(self, output: np.ndarray, points: Mapping[str, np.ndarray]) -> np.ndarray:
         """The root mean square, over the points, of the slope of `expected`."""
         if not self.signal:
             return np.zeros(len(self.y))

@@ -1,24 +1,23 @@
 """emcee, started by annealing from the prior and run until its chains agree.
 
-The prior is a standard normal in every coordinate. Half of the steps are differential evolution. The others
-draw from a mixture fitted to earlier steps, which crosses between modes and follows curved ridges.
+Half of the steps are differential evolution. The others draw from a mixture fitted to earlier steps, which
+crosses between modes and follows curved ridges.
 """
 
 from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from scipy.special import softmax
 
+from icflib.analysis.mixture import Mixture
 from icflib.runtime import progress
 
-CROWD, WALKERS = 256, 64  # while annealing, and after
+ANNEALED, WALKERS = 256, 64  # walkers while annealing, and after
 LENGTH = 30  # autocorrelation times in a converged chain
 R_HAT = 1.05
-TAILS = 8  # degrees of freedom of the mixture's Student's t components
 
 
 @dataclass
@@ -51,63 +50,27 @@ class Chain:
         )
 
 
-class Mixture:
-    """Student's t components fitted to the points `z` by expectation-maximisation."""
-
-    def __init__(self, z: np.ndarray, rng: np.random.Generator) -> None:
-        z = rng.choice(z, min(len(z), 4096), replace=False)
-        self.rng, d = rng, z.shape[1]
-        whole = np.atleast_2d(np.cov(z.T)) + 1e-18 * np.eye(d)
-        count = int(np.clip(len(np.unique(z[:, 0])) // (2 * d * d + 20), 1, 12))
-        self.weights, self.means = np.full(count, 1 / count), z[:count]
-        self.roots = np.linalg.cholesky(np.tile(whole / 4, (count, 1, 1)))
-        for _ in range(10):
-            share = softmax(self._parts(z), axis=0)
-            mass = share.sum(1) + 1e-9
-            self.weights, self.means = softmax(np.log(mass + 0.01 * len(z))), share @ z / mass[:, None]
-            offsets = z - self.means[:, None]
-            own = (offsets * share[..., None]).mT @ offsets
-            pooled = own.sum(0) / len(z) + 1e-6 * whole  # steadies a component of few points
-            self.roots = np.linalg.cholesky((own + 2 * d * pooled) / (mass + 2 * d)[:, None, None])
-        # One broad component reaches what the earlier steps missed.
-        self.weights, self.means = np.append(self.weights, 0.25) / 1.25, np.vstack([self.means, z.mean(0)])
-        self.roots = np.concatenate([self.roots, [np.linalg.cholesky(1.2 * whole)]])
-
-    def _parts(self, z: np.ndarray) -> np.ndarray:
-        """Each weighted component's log density, up to a shared constant: (components, N)."""
-        white = (z - self.means[:, None]) @ np.linalg.inv(self.roots).mT
-        scale = np.log(self.weights) - np.log(np.diagonal(self.roots, 0, 1, 2)).sum(1)
-        return scale[:, None] - (TAILS + z.shape[1]) / 2 * np.log1p(np.sum(white**2, axis=2) / TAILS)
-
-    def propose(self, z: np.ndarray, _: Any) -> tuple[np.ndarray, np.ndarray]:
-        """New points, and the Hastings correction, as `emcee.moves.MHMove` wants them."""
-        picks = self.rng.choice(len(self.weights), len(z), p=self.weights)
-        steps = self.rng.normal(size=z.shape) / np.sqrt(self.rng.chisquare(TAILS, (len(z), 1)) / TAILS)
-        new = self.means[picks] + np.einsum("nij,nj->ni", self.roots[picks], steps)
-        before, after = np.split(np.logaddexp.reduce(self._parts(np.concatenate([z, new]))), 2)
-        return new, before - after
-
-
 def sample(
     log_likelihood: Callable[[np.ndarray], np.ndarray],
-    settle: Callable[[np.ndarray], None],
+    update: Callable[[np.ndarray], None],
+    log_prior: Callable[[np.ndarray], np.ndarray],
     prior: np.ndarray,
     rng: np.random.Generator,
     max_steps: int,
 ) -> Chain:
     """Sample the posterior, from draws of the `prior`. The chain may be unconverged after `max_steps`.
 
-    `settle` is told where the walkers are during warm-up, and may then change the likelihood.
+    `update` is told where the walkers are during warm-up, and may then change the likelihood.
     """
     import emcee
 
     def walk(z: np.ndarray, past: np.ndarray, power: float, steps: int) -> np.ndarray:
         def log_posterior(z: np.ndarray) -> np.ndarray:
-            return power * log_likelihood(z) - 0.5 * np.sum(z**2, axis=1)
+            return power * log_likelihood(z) + log_prior(z)
 
         moves = [
             emcee.moves.DEMove(0.5, (2 * z.shape[1]) ** -0.5 * 1.7),
-            emcee.moves.MHMove(Mixture(past, rng).propose),
+            emcee.moves.MHMove(Mixture(past, rng).broadened().propose),
         ]
         sampler = emcee.EnsembleSampler(*z.shape, log_posterior, moves=moves, vectorize=True)
         sampler.random_state = np.random.RandomState(rng.integers(2**32)).get_state()
@@ -117,21 +80,21 @@ def sample(
     # A fitted noise can explain a poor fit, so walkers lag behind the rising power of the likelihood.
     # Selection therefore goes on at full power for as long as the fit improves.
     past, z, power = prior, prior, 0.0
-    settle(z)
+    update(z)
     likelihood = log_likelihood(z)
     for stage in range(1, 200):
         if stage % 4 == 0:
-            settle(z)
+            update(z)
             likelihood = log_likelihood(z)
-        step, before = _rise(likelihood), np.median(likelihood)
-        z, power = z[_resample(softmax(step * likelihood), CROWD, rng)], min(power + step, 1.0)
+        step, before = _power_step(likelihood), np.median(likelihood)
+        z, power = z[_resample(softmax(step * likelihood), ANNEALED, rng)], min(power + step, 1.0)
         steps = walk(z, past if stage > 1 else z, power, 5)
         past, z = np.concatenate(steps), steps[-1]
         likelihood = log_likelihood(z)
         if power == 1 and np.median(likelihood) < before + 1:
             break
     for _ in range(2):
-        settle(z)
+        update(z)
         steps = walk(z, past, 1.0, 8)
         past, z = np.concatenate(steps), steps[-1]
     z, steps = rng.permutation(z)[:WALKERS], steps[:0, :WALKERS]
@@ -146,7 +109,7 @@ def sample(
             meter.update(more)
 
 
-def _rise(likelihood: np.ndarray) -> float:
+def _power_step(likelihood: np.ndarray) -> float:
     """The largest step in the likelihood's power, up to 1, that leaves 40% of the walkers effective."""
     most = 1.0
     while np.sum(softmax(most * likelihood) ** 2) > 2.5 / np.isfinite(likelihood).sum():

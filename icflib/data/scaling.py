@@ -191,19 +191,23 @@ class Scaling:
 
         Inputs that are tensors keep their gradients. With no inputs, a mapping is one point.
         """
-        checked = self.checked(given)
-        rows = (
-            len(next(iter(checked.values()))) if checked else 1 if isinstance(given, Mapping) else len(given)
-        )
-        live = {n: given[n] for n in checked if isinstance(given, Mapping) and isinstance(given[n], Tensor)}
-        parts = [torch.empty(rows, 0, dtype=torch.float64)]
+        checked: dict[str, Any] = self.checked(given)
+        if not checked:
+            return torch.empty(1 if isinstance(given, Mapping) else len(given), 0, dtype=torch.float64)
         for name, values in checked.items():
-            own: Any = live[name].cpu().double().expand(values.shape) if name in live else values
+            if isinstance(given, Mapping) and isinstance(given[name], Tensor):
+                checked[name] = given[name].cpu().double().expand(values.shape)
+        return self.encoded(checked)
+
+    def encoded(self, points: Mapping[str, Any]) -> Tensor:
+        """`input_matrix` without its checks, for arrays or tensors that have N rows each."""
+
+        def columns(name: str, values: Any) -> Tensor:
             if name in self.encodings:
-                parts.append(self.encodings[name].encode(own))
-            else:
-                parts.append((own if name in live else torch.tensor(own))[:, None])
-        return torch.cat(parts, dim=1)
+                return self.encodings[name].encode(values)
+            return (values if isinstance(values, Tensor) else torch.tensor(values, dtype=torch.float64))[:, None]
+
+        return torch.cat([columns(name, points[name]) for name in self.input_names], dim=1)
 
     def scale_inputs(self, x: Tensor) -> Tensor:
         """Scale `(N, columns)`. An input that never varied in the simulations is ignored."""

@@ -7,6 +7,7 @@ to the values that users see. A fixed input has no coordinate.
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -22,12 +23,16 @@ SLIGHT = 0.1  # a signal's component of less weight than this is held at its mea
 
 
 class Range(NamedTuple):
-    """Values spread evenly from `low` to `high`, or evenly in the logarithm. Equal ends fix the value."""
+    """Values spread evenly from `low` to `high`, or evenly in the logarithm. Equal ends fix the value.
+
+    With `quantiles`, at even steps of probability from `low` to `high`, they are spread as those say.
+    """
 
     low: float
     high: float
     log: bool = False
     whole: bool = False
+    quantiles: tuple[float, ...] = ()
 
     @classmethod
     def checked(cls, name: str, given: Any, log: bool, whole: bool = False, may_fix: bool = True) -> Range:
@@ -56,12 +61,16 @@ class Range(NamedTuple):
 
     def at(self, share: np.ndarray) -> np.ndarray:
         """The values at these shares of the range. Each whole number has an equal cell."""
+        if self.quantiles:
+            return np.interp(share, np.linspace(0, 1, len(self.quantiles)), self.quantiles)
         low, high = self.low, self.high + self.whole
         values = low * (high / low) ** share if self.log else low + (high - low) * share
         return np.clip(np.floor(values) if self.whole else values, self.low, self.high)
 
     def share(self, values: np.ndarray) -> np.ndarray:
         """The inverse of `at`, which goes on beyond the ends. A whole number is in the middle of its cell."""
+        if self.quantiles:
+            return np.interp(values, self.quantiles, np.linspace(0, 1, len(self.quantiles)))
         low, high, values = self.low, self.high + self.whole, values + self.whole / 2
         if self.log:
             return np.log(np.maximum(values, np.finfo(float).tiny) / low) / np.log(high / low)
@@ -133,6 +142,7 @@ class Signals:
     def width(self) -> int:
         return len(self.encoding.mean)
 
+    @cached_property
     def _quantiles(self) -> tuple[np.ndarray, np.ndarray]:
         shares = np.linspace(0, 1, 33)
         return shares, np.quantile(self.simulated[:, : self.size], shares, axis=0).T
@@ -140,13 +150,13 @@ class Signals:
     def from_unit(self, unit: np.ndarray) -> np.ndarray:
         if self.fixed is not None:
             return np.tile(self.fixed, (len(unit), 1))
-        (shares, quantiles), columns = self._quantiles(), np.zeros((len(unit), len(self.encoding.basis)))
+        (shares, quantiles), columns = self._quantiles, np.zeros((len(unit), len(self.encoding.basis)))
         for k, own in enumerate(quantiles):
             columns[:, k] = np.interp(unit[:, k], shares, own)
         return self.encoding.decode(torch.from_numpy(columns)).numpy().clip(*self.encoding.envelope)
 
     def to_unit(self, x: np.ndarray) -> np.ndarray:
-        (shares, quantiles), unit = self._quantiles(), self.encoding.encode(x).numpy()[:, : self.size]
+        (shares, quantiles), unit = self._quantiles, self.encoding.encode(x).numpy()[:, : self.size]
         for k, own in enumerate(quantiles):
             unit[:, k] = np.interp(unit[:, k], own, shares)
         return unit

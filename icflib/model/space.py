@@ -170,7 +170,7 @@ class Space:
         from scipy.stats import qmc
 
         engine = qmc.Sobol(len(self), rng=np.random.default_rng(seed))
-        return self.from_unit(self._allowed(count, engine.random, min(count, 100)))
+        return self.from_unit(self.allowed_draws(count, engine.random, min(count, 100)))
 
     def random(self, count: int, seed: Any) -> np.ndarray:
         """`x` at `count` independent allowed points; fewer if the constraint is tight."""
@@ -178,9 +178,10 @@ class Space:
 
     def draw(self, count: int, rng: np.random.Generator, least: int | None = None) -> np.ndarray:
         """`count` independent allowed points of the cube, or no fewer than `least`."""
-        return self._allowed(count, lambda n: rng.random((n, len(self))), count if least is None else least)
+        return self.allowed_draws(count, lambda n: rng.random((n, len(self))), count if least is None else least)
 
-    def _allowed(self, count: int, draw: Callable[[int], np.ndarray], least: int) -> np.ndarray:
+    def allowed_draws(self, count: int, draw: Callable[[int], np.ndarray], least: int) -> np.ndarray:
+        """Of the points of the cube that `draw(n)` gives, the first `count` allowed; at least `least`."""
         kept, found, drawn = [np.zeros((0, len(self)))], 0, 0
         while found < count and (drawn < MAX_DRAWS or self.constraint is None):
             unit = draw(1024)

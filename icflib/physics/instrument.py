@@ -1,4 +1,4 @@
-"""The source and spectrometer's blur, applied to spectra given as weighted lines. Energies are in eV."""
+"""An instrument function, and its blur of spectra that are given as weighted lines, with energies in eV."""
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -13,44 +13,56 @@ MAX_WIDTHS = 2_000  # instrument widths between the probe and the far end of the
 MAX_ENTRIES = 20_000_000
 
 
-def _gaussian(fwhm: float) -> tuple[np.ndarray, np.ndarray]:
-    offset = np.linspace(-3, 3, 6001)
-    return fwhm * offset, 0.5 ** (4 * offset**2)
+class InstrumentFunction:
+    """The response to a sharp line, with a peak of 1, against the offset from that line.
+
+    `given` is a Gaussian's FWHM, or rows of (position, intensity) for a line at `centre`, which `called` names
+    in messages. The rows may be in any order, and those at one position are averaged.
+    """
+
+    def __init__(self, given: ArrayLike, centre: float, called: str = "centre") -> None:
+        table = numbers("instrument", given).astype(float)
+        if table.ndim == 0 and 0 < table < np.inf:
+            widths = np.linspace(-3, 3, 6001)
+            self.offsets, self.heights = table * widths, 0.5 ** (4 * widths**2)
+        else:
+            position, intensity = _sorted(table)
+            if not position[0] <= centre <= position[-1]:
+                raise InputError(
+                    f"'instrument' covers {position[0]:g} to {position[-1]:g}, which misses its {called!r}, "
+                    f"{centre:g}; set that, or check the unit of the table's first column."
+                )
+            self.offsets, self.heights = position - centre, intensity / intensity.max()
+        self.area = float(np.trapezoid(self.heights, self.offsets))
+
+    def __call__(self, offset: np.ndarray) -> np.ndarray:
+        return np.interp(offset, self.offsets, self.heights, left=0, right=0)
 
 
-def _measured(table: np.ndarray, probe: float) -> tuple[np.ndarray, np.ndarray]:
-    """Sort a table by energy, and average the intensities at repeated energies."""
-    if table.ndim != 2 or table.shape[1] != 2:
-        raise InputError(
-            f"'instrument' has shape {table.shape}; give a FWHM in eV, or rows of (photon energy, intensity)."
-        )
-    bad = np.flatnonzero(~np.isfinite(table).all(axis=1) | (table[:, 1] < 0))
-    if bad.size:
-        raise InputError(
-            f"'instrument' row {bad[0]} is {table[bad[0]]}; remove gaps and negative intensities."
-        )
-    energy, group, repeats = np.unique(table[:, 0], return_inverse=True, return_counts=True)
-    if len(energy) < 3 or not table[:, 1].any():
-        raise InputError("'instrument' needs at least three different energies and some intensity.")
-    if not energy[0] < probe < energy[-1]:
-        raise InputError(
-            f"'instrument' covers {energy[0]:g} to {energy[-1]:g} eV, which misses the {probe:g} eV probe; "
-            "set 'probe', or give photon energies in eV as the table's first column."
-        )
-    return energy - probe, np.bincount(group, table[:, 1]) / repeats
+def _sorted(table: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    if table.shape[1:] != (2,):
+        found = f"has shape {table.shape}" if table.ndim else f"is {table:g}"
+        raise InputError(f"'instrument' {found}; give a positive FWHM, or rows of (position, intensity).")
+    for row in np.flatnonzero(~np.isfinite(table).all(axis=1))[:1]:
+        raise InputError(f"'instrument' row {row} is {table[row]}; remove the gaps.")
+    position, group, repeats = np.unique(table[:, 0], return_inverse=True, return_counts=True)
+    intensity = np.bincount(group, table[:, 1]) / repeats
+    if len(position) < 3 or intensity.max() <= 0:
+        raise InputError("'instrument' needs at least three different positions and some intensity.")
+    return position, intensity
 
 
 class Instrument:
     """A unit-area instrument function, sampled at the shifts of the output grid from the probe energy."""
 
     def __init__(self, instrument: ArrayLike, probe: float, energy: np.ndarray) -> None:
-        given = numbers("instrument", instrument).astype(float)
-        if given.ndim:
-            self._offset, height = _measured(given, probe)
-        else:
-            self._offset, height = _gaussian(setting("instrument", given, 1e-3, 1e3, "eV FWHM"))
-        self._height = height / np.trapezoid(height, self._offset)
-        self.width = float(np.trapezoid(1.0 * (height >= height.max() / 2), self._offset))
+        if not np.ndim(instrument):
+            setting("instrument", instrument, 1e-3, 1e3, "eV FWHM")
+        self._function = InstrumentFunction(instrument, probe, "probe")
+        self._offset, height = self._function.offsets, self._function.heights
+        if height.min() < 0:
+            raise InputError("'instrument' has negative intensities; set them to zero.")
+        self.width = float(np.trapezoid(1.0 * (height >= 0.5), self._offset))
         self._shift, self._step = energy - probe, self.width / STEPS_PER_WIDTH
         self._first = self._offset[0] - self._shift.max() - self._step
         last = self._offset[-1] - self._shift.min() + self._step
@@ -60,7 +72,7 @@ class Instrument:
         self.elastic = self._at(self._shift)
 
     def _at(self, offset: np.ndarray) -> np.ndarray:
-        return np.interp(offset, self._offset, self._height, left=0, right=0)
+        return self._function(offset) / self._function.area
 
     def _response(self) -> sparse.csr_array:
         """The banded matrix from finely binned energy losses to the output grid."""

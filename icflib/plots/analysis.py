@@ -1,9 +1,10 @@
-"""Figures of sensitivity, inference and design."""
+"""Figures of sensitivity and inference."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from textwrap import fill
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -12,9 +13,14 @@ from matplotlib.ticker import MaxNLocator
 from scipy.ndimage import gaussian_filter
 from scipy.stats import binom
 
-from icflib.analysis.inference import Posterior
+from icflib.analysis.inference import ShotPosterior
 from icflib.analysis.sensitivity import Sensitivity
-from icflib.plots.style import BLUE, GREY, INK, MAX_PANELS, ORANGE, SKY, Figure, label, log_axis, panels, text
+from icflib.data.dataset import is_category
+from icflib.data.encodings import SignalBasis
+from icflib.data.scaling import Scaling
+from icflib.errors import InputError
+from icflib.model.posterior import RATIO, Posterior
+from icflib.plots.style import BLUE, GREY, INK, MAX_PANELS, ORANGE, SKY, Figure, label, panels, text
 
 MAX_CORNER = 7
 
@@ -39,18 +45,82 @@ def sensitivities(found: Sensitivity, synthetic: bool) -> Figure:
     return figure
 
 
+def times_that_matter(found: Sensitivity, scaling: Scaling, signal: str | None = None, synthetic: bool = False) -> Figure:
+    """The simulated range of an input signal and, beneath it, where along it each output's variance arises."""
+    signals = list(next(iter(found.times.values()), {}))
+    signal = signal or next(iter(signals), "")
+    if signal not in signals or not isinstance(basis := scaling.encodings.get(signal), SignalBasis):
+        raise InputError(f"Name one of the input signals that varied, {signals}; got {signal!r}.")
+    outputs, (axis, xlabel) = list(found.times)[:MAX_PANELS], _signal_axis(scaling, signal, len(basis.mean))
+    order, title = np.argsort(axis), f"Which parts of {signal} matter"
+    height = 0.4 + 0.25 * len(outputs)
+    figure, (top, bottom) = panels(2, 1, 1.1 + height / 2, title, synthetic, sharex=True, height_ratios=[1.4, height])
+    figure.set_figwidth(8)
+    top.fill_between(axis[order], *basis.envelope[:, order], color=SKY, lw=0, label="range of the simulations")
+    top.plot(axis[order], basis.mean[order], color=BLUE, lw=1, label="their mean")
+    top.set_ylabel(label(signal, scaling.units))
+    top.legend()
+    density = np.array([found.times[name][signal][order] for name in outputs]) / np.gradient(axis[order])
+    density /= np.maximum(density.max(1, keepdims=True), 1e-300)
+    mesh = bottom.pcolormesh(axis[order], range(len(outputs)), density, cmap="Blues", vmin=0, vmax=1)
+    bottom.set_yticks(range(len(outputs)), [f"{label(n, {})} ({found.total[n][signal]:.0%})" for n in outputs])
+    bottom.set(xlabel=xlabel, ylabel="output (total index)", ylim=(len(outputs) - 0.5, -0.5))
+    figure.colorbar(mesh, ax=bottom, label="effect / its peak", aspect=8 * height)
+    return figure
+
+
+def _signal_axis(scaling: Scaling, name: str, length: int) -> tuple[np.ndarray, str]:
+    """A signal's coordinates, and their label."""
+    if name not in scaling.axes:
+        return np.arange(float(length)), f"point of {label(name, {})}"
+    title = f"axis of {name}"
+    return np.asarray(scaling.axes[name][0]), label(title, {title: scaling.units.get(f"{name} axes", "")})
+
+
+def signals_and_categories(
+    posterior: Posterior, scaling: Scaling, marks: Mapping[str, Any] | None = None, marked: str = "truth", synthetic: bool = False
+) -> Figure:
+    """What `corner` leaves out: each signal as curves, less its prior's mean, and each category as bars."""
+    names, marks = [name for name in posterior.samples if name not in posterior.numbers][:MAX_PANELS], marks or {}
+    if not names:
+        raise InputError("This posterior has no signal and no category; draw it with `corner`.")
+    figure, axes = panels(len(names), 3, 2.8, _title(posterior, "Posterior"), synthetic)
+    for ax, name in zip(axes, names):
+        if is_category(samples := posterior.samples[name]):
+            odds = posterior.probabilities(name)
+            ticks = [text(key) + f"\n({marked})" * (key == marks.get(name)) for key in odds]
+            ax.bar(range(len(odds)), list(odds.values()), color=BLUE, tick_label=ticks)
+            ax.set(xlabel=label(name, {}), ylabel="probability", ylim=(0, 1))
+            continue
+        (axis, xlabel), mean = _signal_axis(scaling, name, samples.shape[1]), posterior.prior[name].mean(0)
+        for kind, values, colour in [("prior", posterior.prior[name], "#E4E4E4"), ("posterior", samples, SKY)]:
+            band = np.quantile(values - mean, [0.05, 0.95], axis=0)
+            ax.fill_between(axis, *band, color=colour, lw=0, label=f"90% of the {kind}")
+        ax.plot(axis, np.median(samples, axis=0) - mean, color=BLUE, lw=1.2, label="median")
+        if name in marks:
+            ax.plot(axis, marks[name] - mean, color=ORANGE, lw=1.2, label=text(marked))
+        ax.set(xlabel=xlabel, ylabel=f"{label(name, scaling.units)} − the prior's mean")
+        ax.legend(fontsize=7.5)
+    return figure
+
+
 def corner(
     posterior: Posterior,
-    units: Mapping[str, str],
+    units: Mapping[str, str] | None = None,
     names: Sequence[str] | None = None,
     marks: Mapping[str, float] | None = None,
     marked: str = "truth",
     synthetic: bool = False,
 ) -> Figure:
-    """Each parameter's posterior, and each pair's. Of many, it shows those that were narrowed most."""
-    summary, marks = posterior.summary(), marks or {}
-    names = list(names or posterior.inputs or summary)
-    narrowest = sorted(names, key=lambda name: summary[name]["width / prior's"])[:MAX_CORNER]
+    """Each number's posterior, and each pair's. Of many, it shows those that were narrowed most."""
+    summary, marks, units = posterior.summary(), marks or {}, units or {}
+    varied = [name for name in posterior.numbers if posterior.range(name).size]
+    if unknown := [name for name in names or () if name not in posterior.samples]:
+        raise InputError(f"The posterior has no {unknown[0]!r}; it has {list(posterior.samples)}.")
+    if not varied:
+        raise InputError("This posterior has no number that varies; try `signals_and_categories`.")
+    names = [name for name in names or getattr(posterior, "inputs", ()) if name in varied] or varied
+    narrowest = sorted(names, key=lambda name: summary[name][RATIO])[:MAX_CORNER]
     names = [name for name in names if name in narrowest]
     n, title = len(names), _title(posterior, "Posterior")
     figure, axes = panels(n * n, n, max(1.15, 4.2 / n), title, synthetic, sharex="col")
@@ -71,9 +141,9 @@ def corner(
             middles = [np.r_[e[0], (e[1:] + e[:-1]) / 2, e[-1]] for e in (edges[x], edges[y])]
             ax.contourf(*middles, density, [*(levels - [2e-9, 1e-9]), np.inf], colors=[SKY, BLUE])
             ax.axhline(marks.get(y, np.nan), color=ORANGE, lw=1)
-            _axis(ax, "y", edges[y], posterior.box.ranges[y].log)
+            _axis(ax, "y", edges[y], posterior.range(y).log)
         ax.axvline(marks.get(x, np.nan), color=ORANGE, lw=1)
-        _axis(ax, "x", edges[x], posterior.box.ranges[x].log)
+        _axis(ax, "x", edges[x], posterior.range(x).log)
         ax.tick_params(labelsize=7.5, labelleft=column == 0 < row, left=column < row)
         ax.tick_params("x", rotation=35)
         ax.set_xlabel(fill(label(x, units), 16) if row == n - 1 else "")
@@ -86,7 +156,7 @@ def corner(
 
 def _edges(posterior: Posterior, name: str, marks: Mapping[str, float]) -> np.ndarray:
     ends = [*posterior.interval(name, 0.998), *([marks[name]] if name in marks else [])]
-    span = posterior.box.ranges[name]
+    span = posterior.range(name)
     shares = span.share(np.clip(ends, span.low, span.high))
     margin = 0.05 * np.ptp(shares) + 1e-9
     return span.at(np.linspace(max(shares.min() - margin, 0), min(shares.max() + margin, 1), 29))
@@ -104,11 +174,12 @@ def _axis(ax: Axes, which: str, edges: np.ndarray, log: bool) -> None:
 
 
 def _title(posterior: Posterior, title: str) -> str:
-    return title if posterior.chain.converged else f"{title}: NOT CONVERGED"
+    unsound = isinstance(posterior, ShotPosterior) and not posterior.chain.converged
+    return f"{title}: NOT CONVERGED" if unsound else title
 
 
 def fitted_signal(
-    fits: Mapping[str, Posterior], output: str, xlabel: str, ylabel: str, synthetic: bool
+    fits: Mapping[str, ShotPosterior], output: str, xlabel: str, ylabel: str, synthetic: bool
 ) -> Figure:
     """A measured signal, each posterior's mean fit at the measured places, and what the fits leave."""
     first = next(iter(fits.values()))
@@ -141,22 +212,4 @@ def coverage(ranks: Mapping[str, np.ndarray]) -> Figure:
         ax.plot(100 * levels, 100 * np.mean(abs(rank - 0.5) <= levels[:, None] / 2, axis=1), label=text(name))
     ax.set(xlabel="level of the interval [%]", ylabel="spectra whose truth lies in it [%]")
     ax.legend(loc="upper left", bbox_to_anchor=(1, 1))
-    return figure
-
-
-def campaigns(results: Sequence[Mapping[str, Mapping[str, float]]]) -> Figure:
-    """Designed against random shots, with a point for each campaign."""
-    figure, axes = panels(2, height=3.2, title="Designed against random shots", synthetic=True)
-    titles = {
-        "yield": "Greatest yield [neutrons]: designed is better above the line",
-        "error": "MSE [simulation variances]: designed is better below",
-    }
-    for ax, (score, title) in zip(axes, titles.items()):
-        pairs = np.array([[each[score][rule] for each in results] for rule in ("random", "designed")])
-        ends = [pairs.min() / 1.5, pairs.max() * 1.5]
-        ax.plot(ends, ends, color=GREY, lw=0.7)
-        ax.plot(*pairs, "o", color=BLUE, ms=4)
-        ax.set(xlabel="random shots", ylabel="designed shots", title=title, xlim=ends, ylim=ends)
-        log_axis(ax, "x")
-        log_axis(ax, "y")
     return figure

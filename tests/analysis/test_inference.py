@@ -5,11 +5,11 @@ from scipy.stats import norm, t
 
 import icflib
 from icflib import InputError
-from icflib.analysis.box import ascending
 from icflib.analysis.inference import infer
 from icflib.analysis.measurement import Measured
 from icflib.analysis.sampler import Chain
 from icflib.evaluation import known_truth as rehearsal
+from icflib.model.space import ascending
 from icflib.physics import xrts
 from icflib.plots import analysis as plots
 
@@ -49,7 +49,7 @@ def test_an_order_cuts_the_prior(formula):
     model = formula(lambda a, b: {"y": 0 * a}, SQUARE)
     a, b = infer(model, {"y": Measured(0, 1)}, constraint=ascending([["a", "b"]], "ab")).samples.values()
     assert (a < b).all() and [a.mean(), b.mean()] == pytest.approx([-1 / 3, 1 / 3], abs=0.04)
-    with pytest.raises(InputError, match="under one point in 1,000"):
+    with pytest.raises(InputError, match="allows 0 of"):
         infer(model, {"y": Measured(0, 1)}, constraint=lambda p: False)
     with pytest.raises(InputError, match="order names 'c'"):
         ascending([["a", "c"]], model.inputs)
@@ -124,3 +124,35 @@ def test_truths_lie_within_the_posteriors_of_synthetic_xrts_spectra():
     assert ranks.pop("converged").all()
     scores = norm.ppf(np.clip(list(ranks.values()), 1e-4, 1 - 1e-4))  # standard normal, if all is well
     assert 0.3 < np.sqrt(np.mean(scores**2)) < 1.9
+
+
+def test_a_pulse_comes_back_as_curves_and_a_category_as_odds(pulsed):
+    posterior = infer(pulsed, {"early": Measured(1.3, 0.02), "material": Measured(0.5 + 0.04 * np.log(6), 0.2)})
+    assert posterior.probabilities("ablator") == pytest.approx({"Be": 1 / 8, "CH": 3 / 4, "HDC": 1 / 8}, abs=0.06)
+    (low, high), height = posterior.interval("pulse"), pulsed.bumps.max(1)
+    early, late = pulsed.bumps.argmax(1)
+    assert np.array([low[early], high[early]]) / height[0] == pytest.approx([1.267, 1.333], abs=0.01)
+    assert np.array([low[late], high[late]]) / height[1] == pytest.approx([1.05, 1.95], abs=0.1)
+    assert list(posterior.summary()) == ["pulse", "ablator = Be", "ablator = CH", "ablator = HDC", "r"]
+    assert len(plots.signals_and_categories(posterior, pulsed.scaling).axes) == 2
+    assert len(plots.corner(posterior).axes) == 1
+
+
+def test_a_shot_in_other_units_is_converted(formula):
+    model = formula(lambda a: {"y": a}, {"a": (0, 1)})
+    model.scaling.units["y"] = "m"
+    posterior = infer(model, icflib.Dataset({}, {"y": [40]}, {"y": [1]}, units={"y": "cm"}))
+    assert posterior.interval("a") == pytest.approx([0.3836, 0.4164], abs=0.004)
+
+
+def test_the_models_posterior_is_the_prior_of_the_inputs_that_its_shots_lack(calibrated):
+    rng = np.random.default_rng(0)
+    a = rng.uniform(-1, 1, 4000)
+    model = calibrated(lambda x, a, b: {"y": x + b - a**2, "z": a}, a=a, b=a**2 + rng.normal(0, 0.05, 4000))
+    posterior = infer(model, {"y": Measured(0.5, 0.01)})  # which says nothing of a and b
+    for name in "ab":
+        assert posterior.interval(name) == pytest.approx(model.posterior.interval(name), abs=0.06)
+    assert posterior.samples["x"].std() == pytest.approx(0.051, rel=0.2)
+    b = infer(model, {"z": Measured(0.7, 0.01)}).samples["b"]
+    assert [b.mean(), b.std()] == pytest.approx([0.49, 0.052], abs=0.015)
+    assert len(plots.corner(model.posterior).axes) == 3

@@ -7,17 +7,17 @@ from scipy.special import ndtr
 from scipy.stats import multivariate_normal, norm
 
 from icflib import InputError
-from icflib.analysis.box import Box
 from icflib.analysis.inference import infer
 from icflib.analysis.likelihood import Likelihood
 from icflib.analysis.measurement import Measured
 from icflib.data.readers.curves import read_columns
+from icflib.model.space import Space
 
 AT = np.array([2.0, -3, 0.1, 0.1, 1, -1.3])
 
 
 def likelihood(model, **measured):
-    return Likelihood(model, measured, Box.of(model), np.random.default_rng(0))
+    return Likelihood(model, measured, Space.of(model), np.random.default_rng(0))
 
 
 @given(st.floats(0.8, 2), st.floats(0.5, 1.5), st.floats(-1, 1), st.booleans())
@@ -27,7 +27,7 @@ def test_a_blurred_gaussian_is_the_wider_gaussian(peak, width, blur, shift, tabu
     instrument = {"instrument": table, "centre": 100} if tabulated else {"instrument": blur * 2.35482}
     measured = Measured(AT, at=AT, amplitude=3, background=0.2, shift=shift, lines=[1], **instrument)
     fit = likelihood(peak, line=measured)
-    points = fit.box.at(np.zeros((1, 9))) | {"width": np.array([width]), "line line 1": np.array([0.5])}
+    points = fit.space.at(np.zeros((1, 1))) | {"width": np.array([width]), "line line 1": np.array([0.5])}
     x = np.sort(AT) - shift - 0.4 * tabulated
     exact = 3 * norm.pdf(x, 0, np.hypot(width, blur)) + 0.2 + 0.5 * np.exp(-0.5 * ((x - 1) / blur) ** 2)
     np.testing.assert_allclose(fit.expected(points)[0][0], exact, atol=2e-3)
@@ -40,10 +40,10 @@ def test_the_likelihood_is_the_dense_multivariate_normal(formula, seed):
     model = formula(lambda a: {"y": a[:, None] * torch.from_numpy(x)}, {"a": (1, 2)}, error=error, dof=4)
     y = x + rng.normal(size=20)
     fit = likelihood(model, y=Measured(y, amplitude=(0.5, 2), noise=(0.1, 2), jitter=0.3))
-    z = rng.normal(size=(1, len(fit.box.free)))
-    fit.settle(z)
-    p = {name: v[0] for name, v in fit.box.at(ndtr(z)).items()}
-    gain, link = p["y amplitude"] * fit.stretch(fit.box.at(ndtr(z)))[0], p["y correlation"]
+    z = rng.normal(size=(1, len(fit.space.free)))
+    fit.update_errors(z)
+    p = {name: v[0] for name, v in fit.space.at(ndtr(z)).items()}
+    gain, link = p["y amplitude"] * fit.error_scale(fit.space.at(ndtr(z)))[0], p["y correlation"]
     fresh = p["y noise"] ** 2 + (0.3 * p["a"] * p["y amplitude"]) ** 2
     sigma, columns = np.sqrt(fresh / (1 - link**2) + gain**2 * fit.rest), gain * fit.columns.numpy()
     covariance = np.outer(sigma, sigma) * link ** abs(x - x[:, None]) + columns.T @ columns
@@ -61,7 +61,7 @@ def test_the_likelihood_is_the_dense_multivariate_normal(formula, seed):
         ({"shift": (-10, 10)}, "needs the model from -13 to 12"),
         ({"instrument": -1}, "positive FWHM"),
         ({"instrument": 0.01}, "narrower than a step"),
-        ({"instrument": [[50, 0], [51, 1], [52, 0]]}, "does not span its `centre`"),
+        ({"instrument": [[50, 0], [51, 1], [52, 0]]}, "misses its 'centre'"),
         ({"lines": [0]}, "from an `instrument`"),
         ({"noise": (0, 1)}, "must be positive"),
         ({"correlation": 1}, "between -1 and 1"),

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from icflib import InputError
 from icflib.analysis.sensitivity import sobol
-from icflib.plots.analysis import sensitivities
+from icflib.plots.analysis import sensitivities, times_that_matter
 
 
 def test_ishigamis_function_has_its_exact_indices(formula):
@@ -46,7 +46,7 @@ def test_a_surrogate_needs_no_more_than_its_name(surrogate):
     [
         ({"points": 1000}, "power of two"),
         ({"bounds": {"c": 1}}, "bounds name 'c'"),
-        ({"bounds": {"a": (1, 0)}}, "low, then high"),
+        ({"bounds": {"a": (1, 0)}}, "low then high"),
         ({"bounds": {"b": (0, 10)}}, "must be positive"),
         ({"bounds": {"a": (0, 3)}}, "was simulated from"),
         ({"bounds": {"fixed": (7, 8)}}, "was simulated from 7 to 7"),
@@ -62,3 +62,27 @@ def test_bad_requests_are_refused(surrogate, options, message):
 def test_fixing_an_input_beyond_the_simulations_warns(surrogate):
     with pytest.warns(UserWarning, match="extrapolating"):
         sobol(surrogate, ["level"], {"a": 3}, points=64)
+
+
+def test_a_whole_pulse_and_a_category_have_one_index_each(pulsed):
+    found = sobol(pulsed)
+    variances = np.array([2 / 12, 2 / 9 / 4, 1 / 12])
+    exact = dict(zip(["pulse", "ablator", "r"], variances / variances.sum()))
+    assert found.total["mixed"] == pytest.approx(exact, abs=0.03) == found.first["mixed"]
+    early, late = (found.times[name]["pulse"] for name in ("early", "late"))
+    assert [early[pulsed.time < 0.45].sum(), late[pulsed.time > 0.45].sum()] == pytest.approx([1, 1], abs=0.03)
+    assert len(times_that_matter(found, pulsed.scaling).axes[1].get_yticks()) == 4
+    fixed = sobol(pulsed, "mixed", {"pulse": 1.5 * pulsed.bumps.sum(0), "ablator": ["Be", "HDC"]}, points=256)
+    assert fixed.total["mixed"] == pytest.approx({"ablator": 0, "r": 1}, abs=0.05) and not fixed.times
+
+
+def test_inputs_that_the_shots_lack_vary_together_as_in_their_posterior(calibrated):
+    a, other = np.random.default_rng(0).normal(0, 0.3, (2, 4000))
+    model = calibrated(lambda x, a, b: {"sum": x + a + b, "one": x + a}, a=a, b=-0.8 * a + 0.6 * other)
+    found, variance = sobol(model, points=8192), 1 / 12 + 0.09 * np.array([0.4, 1])
+    assert found.first["sum"]["x"] == pytest.approx(1 / 12 / variance[0], abs=0.03)
+    assert found.total["sum"]["a"] == pytest.approx(0.09 * 0.36 / variance[0], abs=0.03)
+    first = [found.first["one"][name] for name in "ab"]
+    assert first == pytest.approx(0.09 * np.array([1, 0.64]) / variance[1], abs=0.04)
+    assert found.total["one"]["b"] == pytest.approx(0, abs=1e-6)
+    assert list(sobol(model, bounds={"a": 0}, points=64).total["sum"]) == ["x", "b"]

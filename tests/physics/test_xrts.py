@@ -222,7 +222,7 @@ def test_a_plasma_that_would_bend_the_probe_is_refused():
         ({"instrument": 0}, "'instrument' is 0"),
         ({"instrument": 0.01}, "too fine"),
         ({"instrument": [1, 2, 3]}, "rows of"),
-        ({"instrument": [(-5, 0), (0, 1), (5, 0)]}, "misses the 4750 eV probe"),
+        ({"instrument": [(-5, 0), (0, 1), (5, 0)]}, "misses its 'probe', 4750"),
         ({"instrument": [(4740, -0.1), (4750, 1), (4760, 0)]}, "negative intensit"),
         ({"instrument": [(4740, 0), (4750, np.nan), (4760, 0)]}, "row 1"),
         ({"instrument": [(4740, 0), (4750, 0), (4760, 0)]}, "some intensity"),
