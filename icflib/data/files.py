@@ -11,7 +11,7 @@ import json
 import os
 import uuid
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -109,10 +109,24 @@ def opened(path: str | Path) -> Iterator[h5py.File]:
     if not Path(path).is_file():
         raise InputError(f"{path}: no such file.")
     try:
-        with h5py.File(path, "r", locking=False) as file:
+        with _already_open(path) or h5py.File(path, "r", locking=False) as file:
             yield file
-    except (OSError, RuntimeError) as error:
+    except PermissionError:
+        raise InputError(f"{path} cannot be read: permission denied.") from None
+    except (OSError, RuntimeError, KeyError) as error:  # h5py raises the last for a damaged index
+        if "already open for write" in str(error):
+            cause = "is open for writing in another program. Close it there; if that died, run `h5clear -s`"
+            raise InputError(f"{path} {cause}.") from None
         raise InputError(f"{path} is not a whole, readable HDF5 file ({error}).") from None
+
+
+def _already_open(path: str | Path) -> h5py.File | None:
+    """A handle of our own on a file that this process has open. HDF5 refuses one with other lock settings."""
+    for handle in h5py.h5f.get_obj_ids(types=h5py.h5f.OBJ_FILE):
+        with suppress(OSError, ValueError, RuntimeError, NotImplementedError):  # not on disk, or just closed
+            if os.path.samestat(os.fstat(handle.get_vfd_handle()), os.stat(path)):
+                return h5py.File(handle.reopen())
+    return None
 
 
 def header(path: str | Path) -> dict[str, Any]:
@@ -124,7 +138,10 @@ def header(path: str | Path) -> dict[str, Any]:
             raise InputError(
                 f"{path} has format version {found}; this icflib reads up to {FORMAT_VERSION}. Upgrade it."
             )
-        return {"kind": file.attrs["icflib_kind"], **json.loads(file["about"][()])}
+        try:
+            return {"kind": file.attrs["icflib_kind"], **json.loads(file["about"][()])}
+        except (ValueError, TypeError):
+            raise InputError(f"{path} is damaged: its header cannot be read.") from None
 
 
 def load(path: str | Path, kind: str) -> Any:
@@ -135,7 +152,7 @@ def load(path: str | Path, kind: str) -> Any:
         try:
             tree = _restore(json.loads(file["tree"][()]), file["arrays"], lazy=kind == "dataset")
             whole = digest(tree) == json.loads(file["about"][()])["digest"]
-        except (KeyError, ValueError):
+        except (KeyError, ValueError, TypeError):
             whole = False
     if not whole:
         raise InputError(f"{path} is damaged: its contents do not match their recorded hash.")
