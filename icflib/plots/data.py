@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from icflib.data.dataset import Dataset
+from icflib.data.dataset import Dataset, is_category
 from icflib.data.scaling import Scaling
 from icflib.plots.style import (
     BLUE,
@@ -35,21 +35,37 @@ def history(traces: Mapping[str, np.ndarray], units: Mapping[str, str]) -> Figur
 
 
 def distributions(sims: Dataset, shots: Dataset | None, scaling: Scaling, part: str) -> Figure | None:
-    """A histogram over the simulations of each of the `inputs` or scalar `outputs`, with the shots marked."""
-    fields = {**scaling.inputs, **scaling.fields}
-    names = [name for name, values in getattr(sims, part).items() if values.ndim == 1][:MAX_PANELS]
+    """The simulations' `inputs` or scalar `outputs`, with the shots marked."""
+    fields, simulated = {**scaling.inputs, **scaling.fields}, getattr(sims, part)
+    names = [name for name, values in simulated.items() if values.ndim == 1 or part == "inputs"][:MAX_PANELS]
     if not names:
         return None
-    title = f"{part.capitalize()}: simulations in grey" + (", shots in orange" if shots else "")
+    measured = getattr(shots, part) if shots else {}
+    title = f"{part.capitalize()}: simulations in grey" + (", shots in orange" if measured else "")
     figure, axes = panels(len(names), height=1.6, title=title, synthetic=sims.synthetic)
     for ax, name in zip(axes, names):
-        values, field = getattr(sims, part)[name], fields[name]
-        edges = field.low + field.span * (np.linspace(0, 1, 31) - 0.5 * field.constant)
-        ax.hist(values[~np.isnan(values)], list(np.exp(edges) if field.log else edges), color=GREY, alpha=0.6)
-        if shots and name in getattr(shots, part):
-            ax.vlines(getattr(shots, part)[name], 0, 0.35, ORANGE, transform=ax.get_xaxis_transform(), lw=1.2)
-        ax.set(xlabel=label(name, sims.units), yticks=[])
-        if field.log:
+        values, marks = simulated[name], measured.get(name, simulated[name][:0])
+        ax.set_xlabel(label(name, sims.units))
+        if values.ndim > 1:
+            x = sims.axes[name][0] if name in sims.axes else np.arange(values.shape[1])
+            ax.fill_between(x, values.min(0), values.max(0), color=GREY, alpha=0.6, lw=0)
+            ax.plot(x, marks[:30].T, color=ORANGE, lw=0.8)
+            ax.set(xlabel=_axis_label(sims, name, "point"), ylabel=label(name, sims.units))
+            continue
+        if is_category(values):
+            labels, counts = np.unique(values, return_counts=True)
+            ax.bar(range(len(labels)), counts, color=GREY, alpha=0.6)
+            ax.set_xticks(range(len(labels)), map(text, labels), rotation=90 * (len("".join(labels)) > 20))
+            marks = np.searchsorted(labels, marks) + np.linspace(-0.3, 0.3, len(marks))
+        else:
+            field = fields[name]
+            edges = field.low + field.span * (np.linspace(0, 1, 31) - 0.5 * field.constant)
+            ax.hist(
+                values[~np.isnan(values)], list(np.exp(edges) if field.log else edges), color=GREY, alpha=0.6
+            )
+        ax.vlines(marks, 0, 0.35, ORANGE, transform=ax.get_xaxis_transform(), lw=1.2)
+        ax.set_yticks([])
+        if name in fields and fields[name].log:
             log_axis(ax, "x")
     figure.supylabel("number of simulations")
     return figure

@@ -1,11 +1,11 @@
-"""The one look of every figure."""
+"""The one look of every figure. The user's own matplotlib settings are left as they are."""
 
 from __future__ import annotations
 
 import io
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from math import ceil
-from typing import Any
+from typing import Any, TypeVar
 
 import matplotlib
 import matplotlib.figure
@@ -19,25 +19,44 @@ GREY, INK = "#9A9A9A", "#1C1C1C"
 COLOURS = [BLUE, ORANGE, GREEN, PINK, SKY, YELLOW, GREY, INK]
 WIDTH = 9.5  # inches
 MAX_PANELS = 25
+Class = TypeVar("Class", bound=type)
 
-matplotlib.rcParams.update(
-    {
-        "axes.prop_cycle": cycler(color=COLOURS),
-        "axes.spines.top": False,
-        "axes.spines.right": False,
-        "axes.titlesize": 9.5,
-        "axes.formatter.limits": (-3, 4),
-        "figure.titlesize": 11,
-        "figure.labelsize": 9,
-        "font.size": 9,
-        "image.cmap": "magma",
-        "legend.frameon": False,
-    }
+STYLE: Any = {
+    "axes.prop_cycle": cycler(color=COLOURS),
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.titlesize": 9.5,
+    "axes.formatter.limits": (-3, 4),
+    "figure.titlesize": 11,
+    "figure.labelsize": 9,
+    "font.size": 9,
+    "image.cmap": "magma",
+    "legend.frameon": False,
+}
+
+
+def _in_style(methods: str) -> Callable[[Class], Class]:
+    """Make these methods, which read matplotlib's global settings, see `STYLE` for as long as they run."""
+
+    def decorate(cls: Class) -> Class:
+        for name in methods.split():
+            setattr(cls, name, matplotlib.rc_context(STYLE)(getattr(cls, name)))
+        return cls
+
+    return decorate
+
+
+@_in_style(
+    "__init__ annotate bar_label clabel contour contourf hexbin imshow inset_axes legend pcolormesh scatter "
+    "set_title set_xscale set_yscale text twinx twiny"
 )
+class Panel(Axes):
+    """Axes in our style."""
 
 
+@_in_style("__init__ add_subplot colorbar draw legend savefig suptitle supxlabel supylabel text")
 class Figure(matplotlib.figure.Figure):
-    """A figure that shows itself once in a notebook, as a small PNG, and leaves no state in pyplot."""
+    """A figure in our style. It shows itself once in a notebook, as a small PNG, and leaves pyplot alone."""
 
     def _repr_png_(self) -> tuple[bytes, dict[str, str]]:
         from PIL import Image
@@ -62,7 +81,9 @@ def panels(
     columns = min(columns, count)
     rows = ceil(count / columns)
     figure = Figure((min(WIDTH, 2.5 + 3.0 * columns), rows * height + 0.5), layout="constrained")
-    axes = list(figure.subplots(rows, columns, squeeze=False, **shared).ravel())
+    axes = list(
+        figure.subplots(rows, columns, squeeze=False, subplot_kw={"axes_class": Panel}, **shared).flat
+    )
     for spare in axes[count:]:
         spare.remove()
     figure.suptitle(text(title + (" (synthetic data)" if synthetic else "")))
