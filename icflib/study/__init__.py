@@ -1,4 +1,4 @@
-"""Study files, their runner and the command line. Notebooks take `Stage`, `say` and `table` from here."""
+"""Study files, their runner and the command line. Notebooks take `Stage`, `say` and the like from here."""
 
 from icflib.lazy import names_of
 

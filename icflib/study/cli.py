@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import argparse
-import shutil
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -22,18 +21,9 @@ def run(args: argparse.Namespace) -> None:
 
 
 def init(args: argparse.Namespace) -> None:
-    from icflib.study.parameters import bundled
+    from icflib.study.copies import copy_into
 
-    sources = [*bundled().glob("notebooks/*.ipynb"), *bundled().glob("params/*.yaml")]
-    copies = {args.folder / source.relative_to(bundled()): source for source in sources}
-    kept = sorted(str(target) for target in copies if target.exists())
-    for target, source in copies.items():
-        if not target.exists():
-            target.parent.mkdir(parents=True, exist_ok=True)
-            shutil.copyfile(source, target)
-    print(f"Copied {len(copies) - len(kept)} files into {args.folder}.")
-    if kept:
-        print(f"Left {len(kept)} that were there already: {', '.join(kept)}")
+    print(copy_into(args.folder, args.upgrade))
 
 
 def predict(args: argparse.Namespace) -> None:
@@ -57,6 +47,9 @@ def parser() -> argparse.ArgumentParser:
 
     command = commands.add_parser("init", help="copy the notebooks and study files into a folder")
     command.add_argument("folder", type=Path)
+    command.add_argument(
+        "--upgrade", action="store_true", help="replace its notebooks; keeps the old as .old"
+    )
     command.set_defaults(run=init)
 
     command = commands.add_parser("predict", help="write a model's predictions for a table of designs")

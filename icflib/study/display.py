@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from html import escape
 from typing import Any
 
-import pandas as pd
 from IPython.display import display
 
 
@@ -30,8 +29,17 @@ def say(*sentences: str) -> None:
     display(Shown(text, f"<p>{escape(text)}</p>"))
 
 
+def warn(*sentences: str) -> None:
+    """Show a paragraph that stands out, unless it is empty. The report repeats it at the very top."""
+    if text := " ".join(filter(None, sentences)):
+        html = f'<p style="border-left: 4px solid #D55E00; padding-left: .6em">{escape(text)}</p>'
+        display(Shown(text, html), metadata={"icflib_warning": text})
+
+
 def table(columns: Any, digits: int = 3, *, by_row: bool = False) -> None:
     """Show `{column: {row: value}}` or anything else that makes a DataFrame; `by_row` swaps the two."""
+    import pandas as pd
+
     frame = pd.DataFrame(columns, dtype=object)
     frame = (frame.T if by_row else frame).fillna("–")
     frame = frame.map(lambda value: f"{value:.{digits}g}" if isinstance(value, float) else value)

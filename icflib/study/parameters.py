@@ -8,6 +8,7 @@ import json
 import os
 import re
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -20,6 +21,7 @@ from icflib.errors import InputError
 
 MAX_STUDY_BYTES = 100_000
 USER_FILES = ("simulations", "experiments", "simulations_arrays", "experiments_arrays", "surrogate")
+NO_EFFECT = ("output_dir", "device", "workers")  # parameters that leave a result the same
 _TYPES = {"__builtins__": {}, "Any": Any, "Literal": Literal, "Path": Path} | {
     kind.__name__: kind for kind in (bool, dict, float, int, list, str, tuple)
 }
@@ -43,8 +45,8 @@ def _numbered(folder: Path) -> list[Path]:
 
 
 @cache
-def declared(notebook: Path) -> dict[str, str]:
-    """The name and the type, as text, of each parameter of a notebook."""
+def _assignments(notebook: Path) -> dict[str, tuple[str, str]]:
+    """The type and the default, as text, of each parameter of a notebook."""
     try:
         cells = json.loads(notebook.read_bytes())["cells"]
         tags = [cell["metadata"].get("tags", []) for cell in cells]
@@ -57,15 +59,43 @@ def declared(notebook: Path) -> dict[str, str]:
     found = {}
     for statement in statements:
         if isinstance(statement, ast.AnnAssign):
-            found[ast.unparse(statement.target)] = ast.unparse(statement.annotation)
+            found[ast.unparse(statement.target)] = (
+                ast.unparse(statement.annotation),
+                ast.unparse(statement.value or ast.Constant(None)),
+            )
         elif isinstance(statement, ast.Assign):
-            found[ast.unparse(statement.targets[0])] = "Any"
+            found[ast.unparse(statement.targets[0])] = "Any", ast.unparse(statement.value)
     return found
+
+
+def declared(notebook: Path) -> dict[str, str]:
+    """The name and the type, as text, of each parameter of a notebook."""
+    return {name: kind for name, (kind, _) in _assignments(notebook).items()}
+
+
+@cache
+def defaults(notebook: Path) -> dict[str, Any]:
+    """The defaults of a notebook that are plain values."""
+    found = {}
+    for name, (kind, default) in _assignments(notebook).items():
+        with suppress(ValueError):
+            found |= convert({name: ast.literal_eval(default)}, {name: kind}, Path.cwd())
+    return plain(found)
 
 
 def catalogue(paths: Iterable[Path]) -> dict[str, str]:
     """Every parameter of these notebooks."""
     return {name: kind for path in paths for name, kind in declared(path).items()}
+
+
+def types(available: Mapping[int, Path]) -> dict[str, str]:
+    """Every key that a study may have."""
+    return {**catalogue([*_numbered(bundled() / "notebooks"), *available.values()]), "notebooks": "list[int]"}
+
+
+def listed(value: Any) -> list[Any]:
+    """The files of a parameter that names none, one or several."""
+    return value if isinstance(value, list) else [value] if value else []
 
 
 def convert(values: Mapping[str, Any], types: Mapping[str, str], folder: Path) -> dict[str, Any]:
@@ -79,12 +109,24 @@ def convert(values: Mapping[str, Any], types: Mapping[str, str], folder: Path) -
             close = difflib.get_close_matches(str(name), types, n=1)
             hint = f"Did you mean {close[0]!r}?" if close else "See docs/parameters.md."
             raise InputError(f"No notebook has a parameter {name!r}. {hint}")
-        converted[name] = value = _typed(name, value, types[name])
-        if isinstance(value, Path):
-            if unset := [v for v in re.findall(r"\$\{(\w+)\}", str(value)) if v not in os.environ]:
-                raise InputError(f"{name} needs the environment variable {unset[0]}, which is not set.")
-            converted[name] = (folder / Path(os.path.expandvars(value)).expanduser()).resolve()
+        converted[name] = _absolute(name, _typed(name, value, types[name]), folder)
+    for part in ("simulations", "experiments"):  # `arrays` among the options is a path, like any other
+        options, key = dict(converted.get(f"{part}_options") or {}), f"{part}_arrays"
+        if "arrays" in options and key in types:
+            if converted.get(key):
+                raise InputError(f"`{key}` and `arrays` in `{part}_options` are one setting; give only one.")
+            converted |= convert({key: options.pop("arrays")}, types, folder) | {f"{part}_options": options}
     return converted
+
+
+def _absolute(name: str, value: Any, folder: Path) -> Any:
+    if isinstance(value, list):
+        return [_absolute(name, each, folder) for each in value]
+    if not isinstance(value, Path):
+        return value
+    if unset := [v for v in re.findall(r"\$\{(\w+)\}", str(value)) if v not in os.environ]:
+        raise InputError(f"{name} needs the environment variable {unset[0]}, which is not set.")
+    return (folder / Path(os.path.expandvars(value)).expanduser()).resolve()
 
 
 def _typed(name: str, value: Any, kind: str) -> Any:
@@ -130,11 +172,15 @@ def _parse(text: str | bytes, where: object) -> Any:
 
 @dataclass
 class Study:
-    """The notebooks to run, in order, and checked parameters that include `output_dir`."""
+    """A study file: the notebooks to run, in order, and its checked parameters."""
 
-    name: str
+    path: Path
     notebooks: list[Path]
     parameters: dict[str, Any]
+
+    @property
+    def name(self) -> str:
+        return self.path.stem
 
     @classmethod
     def read(cls, path: Path, overrides: Mapping[str, Any] | None = None) -> Study:
@@ -144,24 +190,41 @@ class Study:
         if path.stat().st_size > MAX_STUDY_BYTES:
             raise InputError(f"{path} is over {MAX_STUDY_BYTES:,} bytes, the limit for a study file.")
         values, overrides = _parse(path.read_bytes(), path), dict(overrides or {})
-        if not isinstance(values, dict) or "notebooks" not in {**values, **overrides}:
-            raise InputError(f"{path} must hold `name: value` lines, one of them like `notebooks: [1, 2]`.")
+        if not isinstance(values, dict):
+            raise InputError(f"{path} must hold `name: value` lines, such as `simulations: sims.csv`.")
         folder = path.resolve().parent
         available = notebooks(folder)
-        types = {**catalogue(available.values()), "notebooks": "list[int]"}
+        known = types(available)
         try:
-            kept = {name: value for name, value in values.items() if name not in overrides}
-            parameters = convert(kept, types, folder) | convert(overrides, types, Path.cwd())
+            kept = {name: v for name, v in values.items() if name not in overrides or name == "notebooks"}
+            in_file, replaced = convert(kept, known, folder), convert(overrides, known, Path.cwd())
+            parameters = in_file | replaced
+            numbers = parameters["notebooks"] if "notebooks" in parameters else _usual(parameters, available)
+            if not numbers or not set(numbers) <= available.keys():
+                raise InputError(f"`notebooks` is {numbers}; choose from {sorted(available)}.")
+            for name in USER_FILES:
+                if absent := [file for file in listed(parameters.get(name)) if not file.exists()]:
+                    raise InputError(f"{name} is {absent[0]}, and there is no such file.")
         except InputError as error:
             raise InputError(f"{path}: {error}") from None
-        numbers = parameters.pop("notebooks")
-        if not numbers or not set(numbers) <= available.keys():
-            raise InputError(f"{path}: `notebooks` is {numbers}; choose from {sorted(available)}.")
-        for name, value in parameters.items():
-            if isinstance(value, Path) and name in USER_FILES and not value.is_file():
-                raise InputError(f"{path}: {name} is {value}, and there is no such file.")
-        parameters.setdefault("output_dir", Path.cwd() / "outputs" / path.stem)
-        return cls(path.stem, [available[number] for number in numbers], plain(parameters))
+        chosen = [available[number] for number in numbers]
+        # Running only some of a study's notebooks leaves it the same study.
+        parameters["notebooks"] = sorted({*numbers, *in_file.get("notebooks", ())})
+        return cls(folder / path.name, chosen, plain(parameters))
+
+
+def _usual(parameters: Mapping[str, Any], available: Mapping[int, Path]) -> list[int]:
+    """The notebooks of a study that names none: read the data, learn the simulations, adapt to any shots."""
+    if not parameters.get("simulations"):
+        raise InputError("name your `simulations`, or the notebooks to run, as in `notebooks: [1, 2]`.")
+    numbers = [1, 2, 9] if parameters.get("experiments") else [1, 2]
+    for name in parameters.keys() - catalogue(available[number] for number in numbers).keys() - {*NO_EFFECT}:
+        if users := [number for number, notebook in available.items() if name in declared(notebook)]:
+            raise InputError(
+                f"`{name}` is for notebook {users[0]}, and this study runs only {numbers}. "
+                "List the notebooks that you want, as in `notebooks: [1, 2, 3, 4, 9]`."
+            )
+    return numbers
 
 
 def plain(values: Any) -> Any:

@@ -5,54 +5,76 @@ from __future__ import annotations
 import json
 import logging
 import os
+import signal
 import sys
 import tempfile
+import threading
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import papermill
-from filelock import FileLock, Timeout
 from jupyter_client.kernelspec import KernelSpecManager
 from jupyter_client.manager import AsyncKernelManager
 from nbclient.exceptions import DeadKernelError
 
+from icflib.data.locks import locked
 from icflib.errors import InputError
+from icflib.study import folders
 from icflib.study.parameters import Study, declared
 from icflib.study.report import write_report
+
+SCRAP = f".*.{'[0-9a-f]' * 32}.part"  # what a run leaves if it is killed as it writes
+NO_SPINNING = {"OMP_WAIT_POLICY": "PASSIVE", "OPENBLAS_THREAD_TIMEOUT": "4"}  # idle threads free their cores
 
 
 def run(study: Study) -> Path:
     """Execute each notebook into the study's folder, and return the path of the report."""
-    folder = Path(study.parameters["output_dir"])
-    if any(notebook.parent.resolve() == folder for notebook in study.notebooks):
-        raise InputError(f"output_dir is {folder}, where the notebooks are; choose a folder of its own.")
+    folder = Path(study.parameters.get("output_dir", "outputs"))
     try:
+        folder = folder if "output_dir" in study.parameters else folders.claim(study)
+        study = replace(study, parameters=study.parameters | {"output_dir": str(folder)})
         folder.mkdir(parents=True, exist_ok=True)
-        with FileLock(folder / ".lock", timeout=0):
+        busy = f"Another run is using {folder}. Wait for it, or choose another output_dir."
+        with _stopping_on_sigterm(), locked(folder / ".run", busy):
+            folders.refuse_overwriting(study, folder)
+            print(f"Writing to {folder}", file=sys.stderr, flush=True)
             report = folder / "report.html"
             report.unlink(missing_ok=True)  # a failed run must not leave the last run's report standing
-            for scrap in folder.rglob(".*.part"):  # left by a run that was killed as it wrote
+            for scrap in [*folder.glob(SCRAP), *(folder / "checkpoints").rglob(SCRAP)]:
                 scrap.unlink(missing_ok=True)
-            executed = [
-                execute(notebook, folder / notebook.name, study.parameters) for notebook in study.notebooks
-            ]
-            write_report(study.name, executed, report)
-    except Timeout:
-        raise InputError(
-            f"Another run is using {folder}. Wait for it, or choose another output_dir."
-        ) from None
+            executed = [execute(notebook, folder / notebook.name, study) for notebook in study.notebooks]
+            for warning in write_report(study, executed, report):
+                print(f"Warning: {warning}", file=sys.stderr)
     except OSError as error:
         raise InputError(f"Cannot write to {folder}: {error.strerror}.") from None
     return report
 
 
-def execute(notebook: Path, target: Path, parameters: dict[str, Any]) -> Path:
+@contextmanager
+def _stopping_on_sigterm() -> Iterator[None]:
+    """Unwind as for Ctrl-C, so that the kernel and its programs are interrupted and the lock is freed."""
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    previous = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, previous)
+
+
+def execute(notebook: Path, target: Path, study: Study) -> Path:
     """Run one notebook with the parameters that it declares. A failure leaves the partial notebook."""
     print(f"Running {notebook.stem}", file=sys.stderr, flush=True)
     start = time.monotonic()
     logging.getLogger("papermill").setLevel(logging.ERROR)
-    study = json.dumps({"notebook": str(notebook), "parameters": parameters})
+    about = {"study": str(study.path), "notebook": str(notebook), "parameters": study.parameters}
+    about["planned"] = [int(path.name[:2]) for path in study.notebooks]
+    environment = {**NO_SPINNING, **os.environ, "ICFLIB_BATCH": "1", "ICFLIB_STUDY": json.dumps(about)}
     with tempfile.TemporaryDirectory() as sockets:
 
         class Kernel(AsyncKernelManager):
@@ -61,18 +83,17 @@ def execute(notebook: Path, target: Path, parameters: dict[str, Any]) -> Path:
             def __init__(self, **options: Any) -> None:
                 local = {"transport": "ipc", "ip": f"{sockets}/kernel"} if os.name == "posix" else {}
                 super().__init__(kernel_spec_manager=KernelSpecManager(kernel_dirs=[]), **local, **options)
+                self.shutdown_wait_time = 20.0  # seconds, in which a campaign records what has finished
 
             async def start_kernel(self, **options: Any) -> None:  # type: ignore[override]
                 # Shutting a kernel down interrupts it, which it may otherwise log as an error.
                 options["extra_arguments"] = [*options.get("extra_arguments", []), "--log-level=CRITICAL"]
-                await super().start_kernel(
-                    **options, env={**os.environ, "ICFLIB_BATCH": "1", "ICFLIB_STUDY": study}
-                )
+                await super().start_kernel(**options, env=environment)
 
         try:
             papermill.execute_notebook(
                 *(str(path).replace("{", "{{").replace("}", "}}") for path in (notebook, target)),
-                {name: value for name, value in parameters.items() if name in declared(notebook)},
+                {name: value for name, value in study.parameters.items() if name in declared(notebook)},
                 kernel_name="python3",
                 progress_bar=False,
                 kernel_manager_class=Kernel,

@@ -25,7 +25,7 @@ def test_values_get_their_declared_types(tmp_path):
         "pretrain_rate": 0.001,
         "pretrain_alphas": [1.0],
         "pretrain_epochs": None,
-        "output_dir": str(Path.cwd() / "outputs" / "mine"),
+        "notebooks": [2],
     }
     assert parameters.convert({"flag": "false"}, {"flag": "bool"}, tmp_path) == {"flag": False}
 
@@ -33,7 +33,17 @@ def test_values_get_their_declared_types(tmp_path):
 def test_paths_are_relative_to_the_study_file_but_overrides_to_the_caller(tmp_path):
     (tmp_path / "sims.csv").touch()
     found = study(tmp_path, "notebooks: [1]\nsimulations: sims.csv", output_dir="out").parameters
-    assert found == {"simulations": str(tmp_path / "sims.csv"), "output_dir": str(Path.cwd() / "out")}
+    assert found == {
+        "simulations": str(tmp_path / "sims.csv"),
+        "output_dir": str(Path.cwd() / "out"),
+        "notebooks": [1],
+    }
+
+
+def test_a_study_that_names_no_notebooks_goes_as_far_as_its_data_allows(tmp_path):
+    (tmp_path / "runs").mkdir(), (tmp_path / "shots.csv").touch()
+    assert study(tmp_path, "simulations: runs").parameters["notebooks"] == [1, 2]
+    assert study(tmp_path, "simulations: runs\nexperiments: shots.csv").parameters["notebooks"] == [1, 2, 9]
 
 
 @pytest.mark.parametrize(
@@ -49,6 +59,8 @@ def test_paths_are_relative_to_the_study_file_but_overrides_to_the_caller(tmp_pa
         ("notebooks: &a [1]\ninputs: *a", "aliases are not supported"),
         ("notebooks: [1", "not valid YAML"),
         ("seed: 1", "notebooks: "),
+        ("simulations: mine.yaml\nsweep_grid: full", "`sweep_grid` is for notebook 3"),
+        ("notebooks: [1]\nsimulations_options: {arrays: none.npz}", "none.npz, and there is no such file"),
         pytest.param("#" * 200_000, "the limit", id="huge"),
     ],
 )

@@ -10,9 +10,9 @@ import numpy as np
 import pandas as pd
 import pytest
 import yaml
-from filelock import FileLock
 
 import icflib
+from icflib.data.locks import locked
 from icflib.study.cli import main
 from icflib.study.parameters import bundled
 
@@ -93,7 +93,7 @@ def test_a_failed_notebook_gives_its_cause_and_leaves_its_partial_copy(finished,
 
 
 def test_a_second_run_in_one_folder_is_refused(tmp_path, capsys):
-    with FileLock(tmp_path / "out/.lock"):
+    with locked(tmp_path / "out/.run"):
         assert main(["run", write_study(tmp_path, notebooks=[1], output_dir="out")]) == 1
     assert "Another run is using" in capsys.readouterr().err
 

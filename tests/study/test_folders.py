@@ -1,0 +1,51 @@
+import shutil
+
+import pytest
+
+import icflib
+from icflib.data import files
+from icflib.study.folders import claim, refuse_overwriting
+from icflib.study.parameters import Study
+
+
+def study(path, text="notebooks: [1]"):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(text)
+    return Study.read(path)
+
+
+def test_studies_of_one_name_each_keep_a_folder_even_when_the_project_moves(tmp_path, monkeypatch):
+    names = ["a/study.yaml", "b/study.yaml", "old/b/study.yaml"]
+    (tmp_path / "first").mkdir()
+    monkeypatch.chdir(tmp_path / "first")
+    folders = [claim(study(tmp_path / "first" / name)).name for name in names]
+    assert folders == ["study", "b-study", "b-study-2"]
+    shutil.copytree(tmp_path / "first", tmp_path / "moved")
+    monkeypatch.chdir(tmp_path / "moved")
+    shutil.rmtree("outputs/study")
+    assert [claim(study(tmp_path / "moved" / name)).name for name in names[::-1]] == folders[::-1]
+
+
+def test_an_unclaimed_folder_with_results_of_other_data_is_left_alone(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    about = {"notebook": "01_data_prep", "parameters": {"simulations": "/a/sims.csv"}, "user_files": {}}
+    files.write("outputs/study/simulations.h5", "dataset", {}, about)
+    assert claim(study(tmp_path / "b/study.yaml")).name == "b-study"
+
+
+def test_studies_may_share_an_output_dir_unless_one_would_change_the_others_results(tmp_path):
+    first = study(tmp_path / "a.yaml")
+    about = {"notebook": "01_data_prep", "study": str(first.path), "parameters": {"seed": 0}}
+    files.write(tmp_path / "out/simulations.h5", "dataset", {}, about)
+    for name, text in {"a": "[1]\nseed: 1", "b": "[1]", "c": "[2]\nseed: 1"}.items():
+        refuse_overwriting(study(tmp_path / f"{name}.yaml", f"notebooks: {text}"), tmp_path / "out")
+    with pytest.raises(icflib.InputError, match="simulations.h5 is a result of .*a.yaml.*seed = 0, not 1"):
+        refuse_overwriting(study(tmp_path / "d.yaml", "notebooks: [1]\nseed: 1"), tmp_path / "out")
+
+
+@pytest.mark.parametrize("name", ["report.html", "01_data_prep.ipynb"])
+def test_a_users_own_page_or_notebook_is_kept(tmp_path, name):
+    (tmp_path / "out").mkdir()
+    (tmp_path / "out" / name).write_text("mine")
+    with pytest.raises(icflib.InputError, match=f"{name} was not written by a study"):
+        refuse_overwriting(study(tmp_path / "a.yaml"), tmp_path / "out")
