@@ -69,7 +69,9 @@ def infer(
     if space.need_freedom() > WALKERS // 2:
         raise InputError(f"{len(space)} parameters are free, and the limit is {WALKERS // 2}; fix some.")
     before = prior.draw(KEPT, space)
-    chain = sample(likelihood, likelihood.update_errors, prior.log_density, ndtri(before[:1024]), rng, max_steps)
+    chain = sample(
+        likelihood, likelihood.update_errors, prior.log_density, ndtri(before[:1024]), rng, max_steps
+    )
     cautions = [] if chain.converged else ["The chains have not converged, so this is no posterior."]
     if cautions and strict:
         raise InputError(
@@ -77,7 +79,9 @@ def infer(
         )
 
     def named(unit: np.ndarray) -> dict[str, np.ndarray]:
-        return {name: values for name, values in space.at(unit).items() if name in space.free and name != TAIL}
+        return {
+            name: values for name, values in space.at(unit).items() if name in space.free and name != TAIL
+        }
 
     unit = ndtr(rng.choice(np.concatenate(chain.z), KEPT))
     few, count = space.at(unit[:200]), sum(len(d.y) for d in likelihood.detectors)

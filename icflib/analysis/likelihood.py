@@ -65,7 +65,9 @@ class Likelihood:
         for d in self.detectors:
             drawn, mean = draws[d.name].numpy(), prediction.mean[d.name]
             error = np.log(drawn / mean) if d.log else drawn - mean
-            errors.append(np.concatenate([d.sampled(each, points) for each in error]) / (POINTS * DRAWS) ** 0.5)
+            errors.append(
+                np.concatenate([d.sampled(each, points) for each in error]) / (POINTS * DRAWS) ** 0.5
+            )
             if not np.isfinite(errors[-1]).all():
                 raise InputError(
                     f"The model's value or spread of {d.name!r} is not finite within the bounds."

@@ -159,7 +159,9 @@ class Detector:
 
     def expected(self, output: np.ndarray, points: Mapping[str, np.ndarray]) -> np.ndarray:
         """What the detector would record, without noise."""
-        y = self.value("amplitude", points, 1) * self.sampled(output, points) + self.value("background", points)
+        y = self.value("amplitude", points, 1) * self.sampled(output, points) + self.value(
+            "background", points
+        )
         for key, position in self.lines.items():
             y += points[key][:, None] * self.response(self.at - self.value("shift", points) - position)
         return y

@@ -69,7 +69,9 @@ class _Response:
 
     def __init__(self, prior: InputPrior, outputs: Sequence[str] | None) -> None:
         self.model, self.space, self.fields = prior.model, prior.space, prior.model._fields(outputs)
-        self.signals = {n: own for n, own in self.space.ranges.items() if isinstance(own, Signals) and own.size}
+        self.signals = {
+            n: own for n, own in self.space.ranges.items() if isinstance(own, Signals) and own.size
+        }
         self.bases: dict[str, Tensor] = {}
 
     def columns(self, unit: np.ndarray) -> Tensor:
@@ -77,7 +79,9 @@ class _Response:
         x = self.model.scaling.encoded(self.space.at(unit))
         for name, own in self.signals.items():
             order, share = own.simulated[:, 0].argsort(), unit[:, self.space.coordinates[name].start]
-            x[:, self.model.scaling.columns(name)] = torch.tensor(own.simulated[order[(share * len(order)).astype(int)]])
+            x[:, self.model.scaling.columns(name)] = torch.tensor(
+                own.simulated[order[(share * len(order)).astype(int)]]
+            )
         return x
 
     def __call__(self, x: Tensor) -> dict[str, np.ndarray]:
@@ -115,7 +119,9 @@ def _estimate(prior: InputPrior, response: _Response, n: int) -> np.ndarray:
         f = np.pad([run[name] for run in runs], [(0, 0), (0, 1), (0, 0)])
         if (variance := f[:2].var(axis=(0, 2))).sum() > 1e-20:
             found = sobol_indices(func={"f_A": f[0], "f_B": f[1], "f_AB": f[2:]}, n=n)
-            first, total = variance @ np.reshape([found.first_order, found.total_order], (2, len(variance), -1))
+            first, total = variance @ np.reshape(
+                [found.first_order, found.total_order], (2, len(variance), -1)
+            )
             indices[:, row] = np.array([first[for_first], total[for_total]]) / variance.sum()
     return indices
 
@@ -133,6 +139,8 @@ def _along_axis(prior: InputPrior, response: _Response, signal: str) -> dict[str
     shares = {}
     for name in response.fields:
         slopes = (up[name] - down[name]).reshape(-1, len(steps), SLOPES)
-        squares = np.sum(np.einsum("ckn,cjn->kj", slopes, slopes) @ own.encoding.basis * own.encoding.basis, axis=0)
+        squares = np.sum(
+            np.einsum("ckn,cjn->kj", slopes, slopes) @ own.encoding.basis * own.encoding.basis, axis=0
+        )
         shares[name] = squares / (squares.sum() or 1)
     return shares

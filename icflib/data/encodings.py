@@ -4,15 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import torch
-from torch import Tensor
 
 from icflib.data.dataset import labels, numbers
 from icflib.data.field import Field
 from icflib.errors import InputError
+
+if TYPE_CHECKING:
+    from torch import Tensor
 
 MAX_CATEGORIES = 64
 MAX_COMPONENTS = 32
@@ -58,7 +59,7 @@ class OneHot:
         return np.array([self.labels.index(label) for label in distinct], int)[where]
 
     def encode(self, values: Any) -> Tensor:
-        return torch.eye(len(self.labels), dtype=torch.float64)[self.index(values)]
+        return _tensor(np.eye(len(self.labels))[self.index(values)])
 
     def decode(self, columns: Tensor) -> np.ndarray:
         """The label of the largest column."""
@@ -131,10 +132,11 @@ class SignalBasis:
 
     def encode(self, values: Any) -> Tensor:
         """`(..., L)` to `(..., components)`. A tensor keeps its device and its gradient."""
-        values = values.double() if isinstance(values, Tensor) else torch.tensor(values, dtype=torch.float64)
+        values = _tensor(values)
         return (values - values.new_tensor(self.mean)) @ values.new_tensor((self.basis / self.spread).T)
 
-    def decode(self, columns: Tensor) -> Tensor:
+    def decode(self, columns: Any) -> Tensor:
+        columns = _tensor(columns)
         return columns.new_tensor(self.mean) + columns @ columns.new_tensor(self.basis * self.spread)
 
     def unlike(self, values: np.ndarray) -> np.ndarray:
@@ -145,6 +147,12 @@ class SignalBasis:
 
 
 Encoding = OneHot | SignalBasis
+
+
+def _tensor(values: Any) -> Tensor:
+    import torch  # late, because `icflib tell` checks its points here and should start quickly
+
+    return values.double() if torch.is_tensor(values) else torch.tensor(values, dtype=torch.float64)
 
 
 def encoding_from_state(state: Mapping[str, Any]) -> Encoding:

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from torch import Tensor
 
 from icflib.errors import InputError
+
+if TYPE_CHECKING:
+    from torch import Tensor
 
 
 def spans_decades(values: np.ndarray) -> bool:
@@ -63,6 +65,13 @@ class Field:
     def kind(self) -> str:
         """`scalars`, `signals` or `images`."""
         return ("scalars", "signals", "images", "images")[len(self.shape)]
+
+    @property
+    def ends(self) -> tuple[float, float]:
+        """The least and the greatest simulated value."""
+        ends = self.low + np.array([0, self.span * (not self.constant)])
+        low, high = (np.exp(ends) if self.log else ends).tolist()
+        return low, high
 
     def scale(self, values: Tensor) -> Tensor:
         return ((values.log() if self.log else values) - self.low) / self.span

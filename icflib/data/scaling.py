@@ -205,7 +205,9 @@ class Scaling:
         def columns(name: str, values: Any) -> Tensor:
             if name in self.encodings:
                 return self.encodings[name].encode(values)
-            return (values if isinstance(values, Tensor) else torch.tensor(values, dtype=torch.float64))[:, None]
+            return (values if isinstance(values, Tensor) else torch.tensor(values, dtype=torch.float64))[
+                :, None
+            ]
 
         return torch.cat([columns(name, points[name]) for name in self.input_names], dim=1)
 

@@ -11,7 +11,6 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
-import torch
 
 from icflib.data.dataset import numbers
 from icflib.data.encodings import OneHot, SignalBasis
@@ -153,7 +152,7 @@ class Signals:
         (shares, quantiles), columns = self._quantiles, np.zeros((len(unit), len(self.encoding.basis)))
         for k, own in enumerate(quantiles):
             columns[:, k] = np.interp(unit[:, k], shares, own)
-        return self.encoding.decode(torch.from_numpy(columns)).numpy().clip(*self.encoding.envelope)
+        return self.encoding.decode(columns).numpy().clip(*self.encoding.envelope)
 
     def to_unit(self, x: np.ndarray) -> np.ndarray:
         (shares, quantiles), unit = self._quantiles, self.encoding.encode(x).numpy()[:, : self.size]

@@ -8,18 +8,17 @@ from itertools import accumulate, pairwise
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import torch
 
 from icflib.data.dataset import Dataset, is_number
 from icflib.data.encodings import Encoding, OneHot, SignalBasis
 from icflib.data.field import Field
 from icflib.data.points import checked_points
-from icflib.data.scaling import Scaling
 from icflib.errors import InputError
 from icflib.model.ranges import SAME as SAME
 from icflib.model.ranges import Categories, Domain, Range, Signals
 
 if TYPE_CHECKING:
+    from icflib.data.scaling import Scaling
     from icflib.model.base import Model
 
 MAX_INPUTS = 64
@@ -115,6 +114,8 @@ class Space:
 
     def scaling(self, data: Dataset, log: Mapping[str, bool] | None = None) -> Scaling:
         """A scaling whose inputs span this space, with every label. Its outputs are fitted to `data`."""
+        from icflib.data.scaling import Scaling  # late, as it loads torch
+
         fields = {name: Field.fit(name, np.array(own[:2]), own.log) for name, own in self.numbers.items()}
         return Scaling.fit(
             data, log, {name: self.encodings.get(name) or fields[name] for name in self.ranges}
@@ -178,7 +179,9 @@ class Space:
 
     def draw(self, count: int, rng: np.random.Generator, least: int | None = None) -> np.ndarray:
         """`count` independent allowed points of the cube, or no fewer than `least`."""
-        return self.allowed_draws(count, lambda n: rng.random((n, len(self))), count if least is None else least)
+        return self.allowed_draws(
+            count, lambda n: rng.random((n, len(self))), count if least is None else least
+        )
 
     def allowed_draws(self, count: int, draw: Callable[[int], np.ndarray], least: int) -> np.ndarray:
         """Of the points of the cube that `draw(n)` gives, the first `count` allowed; at least `least`."""
@@ -241,8 +244,7 @@ def _simulated(scaling: Scaling, name: str) -> Domain:
     if isinstance(own, SignalBasis):
         return Signals(own, np.column_stack([scaling.simulated[column] for column in own.columns]))
     field = scaling.inputs[name]
-    low, high = field.unscale(torch.tensor([0.0, 0.0 if field.constant else 1.0])).tolist()
-    return Range(low, high, field.log)
+    return Range(*field.ends, field.log)
 
 
 def _narrowed(scaling: Scaling, name: str, simulated: Domain, given: Any) -> Domain:

@@ -16,8 +16,8 @@ MAX_ENTRIES = 20_000_000
 class InstrumentFunction:
     """The response to a sharp line, with a peak of 1, against the offset from that line.
 
-    `given` is a Gaussian's FWHM, or rows of (position, intensity) for a line at `centre`, which `called` names
-    in messages. The rows may be in any order, and those at one position are averaged.
+    `given` is a Gaussian's FWHM, or rows of (position, intensity) for a line at `centre`, which messages
+    name as `called`. The rows may be in any order, and those at one position are averaged.
     """
 
     def __init__(self, given: ArrayLike, centre: float, called: str = "centre") -> None:

@@ -45,8 +45,10 @@ def sensitivities(found: Sensitivity, synthetic: bool) -> Figure:
     return figure
 
 
-def times_that_matter(found: Sensitivity, scaling: Scaling, signal: str | None = None, synthetic: bool = False) -> Figure:
-    """The simulated range of an input signal and, beneath it, where along it each output's variance arises."""
+def times_that_matter(
+    found: Sensitivity, scaling: Scaling, signal: str | None = None, synthetic: bool = False
+) -> Figure:
+    """The simulated range of an input signal, and where along it each output's variance arises."""
     signals = list(next(iter(found.times.values()), {}))
     signal = signal or next(iter(signals), "")
     if signal not in signals or not isinstance(basis := scaling.encodings.get(signal), SignalBasis):
@@ -54,16 +56,22 @@ def times_that_matter(found: Sensitivity, scaling: Scaling, signal: str | None =
     outputs, (axis, xlabel) = list(found.times)[:MAX_PANELS], _signal_axis(scaling, signal, len(basis.mean))
     order, title = np.argsort(axis), f"Which parts of {signal} matter"
     height = 0.4 + 0.25 * len(outputs)
-    figure, (top, bottom) = panels(2, 1, 1.1 + height / 2, title, synthetic, sharex=True, height_ratios=[1.4, height])
+    figure, (top, bottom) = panels(
+        2, 1, 1.1 + height / 2, title, synthetic, sharex=True, height_ratios=[1.4, height]
+    )
     figure.set_figwidth(8)
-    top.fill_between(axis[order], *basis.envelope[:, order], color=SKY, lw=0, label="range of the simulations")
+    top.fill_between(
+        axis[order], *basis.envelope[:, order], color=SKY, lw=0, label="range of the simulations"
+    )
     top.plot(axis[order], basis.mean[order], color=BLUE, lw=1, label="their mean")
     top.set_ylabel(label(signal, scaling.units))
     top.legend()
     density = np.array([found.times[name][signal][order] for name in outputs]) / np.gradient(axis[order])
     density /= np.maximum(density.max(1, keepdims=True), 1e-300)
     mesh = bottom.pcolormesh(axis[order], range(len(outputs)), density, cmap="Blues", vmin=0, vmax=1)
-    bottom.set_yticks(range(len(outputs)), [f"{label(n, {})} ({found.total[n][signal]:.0%})" for n in outputs])
+    bottom.set_yticks(
+        range(len(outputs)), [f"{label(n, {})} ({found.total[n][signal]:.0%})" for n in outputs]
+    )
     bottom.set(xlabel=xlabel, ylabel="output (total index)", ylim=(len(outputs) - 0.5, -0.5))
     figure.colorbar(mesh, ax=bottom, label="effect / its peak", aspect=8 * height)
     return figure
@@ -78,10 +86,17 @@ def _signal_axis(scaling: Scaling, name: str, length: int) -> tuple[np.ndarray, 
 
 
 def signals_and_categories(
-    posterior: Posterior, scaling: Scaling, marks: Mapping[str, Any] | None = None, marked: str = "truth", synthetic: bool = False
+    posterior: Posterior,
+    scaling: Scaling,
+    marks: Mapping[str, Any] | None = None,
+    marked: str = "truth",
+    synthetic: bool = False,
 ) -> Figure:
     """What `corner` leaves out: each signal as curves, less its prior's mean, and each category as bars."""
-    names, marks = [name for name in posterior.samples if name not in posterior.numbers][:MAX_PANELS], marks or {}
+    names, marks = (
+        [name for name in posterior.samples if name not in posterior.numbers][:MAX_PANELS],
+        marks or {},
+    )
     if not names:
         raise InputError("This posterior has no signal and no category; draw it with `corner`.")
     figure, axes = panels(len(names), 3, 2.8, _title(posterior, "Posterior"), synthetic)
@@ -93,7 +108,10 @@ def signals_and_categories(
             ax.set(xlabel=label(name, {}), ylabel="probability", ylim=(0, 1))
             continue
         (axis, xlabel), mean = _signal_axis(scaling, name, samples.shape[1]), posterior.prior[name].mean(0)
-        for kind, values, colour in [("prior", posterior.prior[name], "#E4E4E4"), ("posterior", samples, SKY)]:
+        for kind, values, colour in [
+            ("prior", posterior.prior[name], "#E4E4E4"),
+            ("posterior", samples, SKY),
+        ]:
             band = np.quantile(values - mean, [0.05, 0.95], axis=0)
             ax.fill_between(axis, *band, color=colour, lw=0, label=f"90% of the {kind}")
         ax.plot(axis, np.median(samples, axis=0) - mean, color=BLUE, lw=1.2, label="median")

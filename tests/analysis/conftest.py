@@ -3,6 +3,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 import torch
+from scipy.stats import qmc
 
 from icflib.data.dataset import Dataset
 from icflib.data.scaling import Field, Scaling
@@ -55,7 +56,8 @@ class Pulsed(Model):
 
     def __init__(self):
         rng, self.device = np.random.default_rng(0), torch.device("cpu")
-        inputs = {"pulse": rng.uniform(1, 2, (600, 2)) @ self.bumps, "ablator": ["Be", "CH", "HDC"] * 200}
+        heights = 1 + qmc.Halton(2, rng=rng).random(600)
+        inputs = {"pulse": heights @ self.bumps, "ablator": ["Be", "CH", "HDC"] * 200}
         outputs = dict.fromkeys(["early", "late", "mixed", "material"], np.arange(600) % 2)
         sims = Dataset(inputs | {"r": rng.uniform(0, 1, 600)}, outputs, axes={"pulse": self.time})
         self.scaling = Scaling.fit(sims)
@@ -64,7 +66,12 @@ class Pulsed(Model):
         x = self.scaling.physical_inputs(u)
         early, late = torch.from_numpy(np.linalg.pinv(self.bumps).T) @ x["pulse"].T
         material = torch.from_numpy(x["ablator"] == "CH").double()
-        return {"early": early, "late": late, "mixed": early + late + x["r"] + material / 2, "material": material}
+        return {
+            "early": early,
+            "late": late,
+            "mixed": early + late + x["r"] + material / 2,
+            "material": material,
+        }
 
 
 @pytest.fixture(scope="session")

@@ -127,8 +127,12 @@ def test_truths_lie_within_the_posteriors_of_synthetic_xrts_spectra():
 
 
 def test_a_pulse_comes_back_as_curves_and_a_category_as_odds(pulsed):
-    posterior = infer(pulsed, {"early": Measured(1.3, 0.02), "material": Measured(0.5 + 0.04 * np.log(6), 0.2)})
-    assert posterior.probabilities("ablator") == pytest.approx({"Be": 1 / 8, "CH": 3 / 4, "HDC": 1 / 8}, abs=0.06)
+    posterior = infer(
+        pulsed, {"early": Measured(1.3, 0.02), "material": Measured(0.5 + 0.04 * np.log(6), 0.2)}
+    )
+    assert posterior.probabilities("ablator") == pytest.approx(
+        {"Be": 1 / 8, "CH": 3 / 4, "HDC": 1 / 8}, abs=0.06
+    )
     (low, high), height = posterior.interval("pulse"), pulsed.bumps.max(1)
     early, late = pulsed.bumps.argmax(1)
     assert np.array([low[early], high[early]]) / height[0] == pytest.approx([1.267, 1.333], abs=0.01)
@@ -145,6 +149,7 @@ def test_a_shot_in_other_units_is_converted(formula):
     assert posterior.interval("a") == pytest.approx([0.3836, 0.4164], abs=0.004)
 
 
+@pytest.mark.slow
 def test_the_models_posterior_is_the_prior_of_the_inputs_that_its_shots_lack(calibrated):
     rng = np.random.default_rng(0)
     a = rng.uniform(-1, 1, 4000)

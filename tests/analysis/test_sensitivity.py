@@ -68,9 +68,12 @@ def test_a_whole_pulse_and_a_category_have_one_index_each(pulsed):
     found = sobol(pulsed)
     variances = np.array([2 / 12, 2 / 9 / 4, 1 / 12])
     exact = dict(zip(["pulse", "ablator", "r"], variances / variances.sum()))
-    assert found.total["mixed"] == pytest.approx(exact, abs=0.03) == found.first["mixed"]
+    assert found.total["mixed"] == pytest.approx(exact, abs=0.03)
+    assert found.first["mixed"] == pytest.approx(exact, abs=0.03)
     early, late = (found.times[name]["pulse"] for name in ("early", "late"))
-    assert [early[pulsed.time < 0.45].sum(), late[pulsed.time > 0.45].sum()] == pytest.approx([1, 1], abs=0.03)
+    assert [early[pulsed.time < 0.45].sum(), late[pulsed.time > 0.45].sum()] == pytest.approx(
+        [1, 1], abs=0.03
+    )
     assert len(times_that_matter(found, pulsed.scaling).axes[1].get_yticks()) == 4
     fixed = sobol(pulsed, "mixed", {"pulse": 1.5 * pulsed.bumps.sum(0), "ablator": ["Be", "HDC"]}, points=256)
     assert fixed.total["mixed"] == pytest.approx({"ablator": 0, "r": 1}, abs=0.05) and not fixed.times
