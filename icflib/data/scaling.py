@@ -202,21 +202,28 @@ class Scaling:
     def encoded(self, points: Mapping[str, Any]) -> Tensor:
         """`input_matrix` without its checks, for arrays or tensors that have N rows each."""
 
-        def columns(name: str, values: Any) -> Tensor:
+        def rows(name: str, values: Any) -> Tensor:
             if name in self.encodings:
-                return self.encodings[name].encode(values)
-            return (values if isinstance(values, Tensor) else torch.tensor(values, dtype=torch.float64))[
-                :, None
-            ]
+                return self.encodings[name].encode(values).T
+            return (values if isinstance(values, Tensor) else torch.tensor(values, dtype=torch.float64))[None]
 
-        return torch.cat([columns(name, points[name]) for name in self.input_names], dim=1)
+        return torch.cat([rows(name, points[name]) for name in self.input_names]).T.contiguous()
 
     def scale_inputs(self, x: Tensor) -> Tensor:
         """Scale `(N, columns)`. An input that never varied in the simulations is ignored."""
-        columns = [
-            f.scale(column) * (not f.constant) for f, column in zip(self.inputs.values(), x.unbind(-1))
-        ]
-        return torch.stack(columns, dim=-1) if columns else x
+        if x.shape[-1] != len(self.inputs):
+            raise InputError(f"The input matrix has {x.shape[-1]} columns, but needs {list(self.inputs)}.")
+        u, varied = self._shares(x)
+        return u * varied
+
+    def _shares(self, x: Tensor) -> tuple[Tensor, Tensor]:
+        """Each column as a share of its simulated range, and whether it has a range."""
+        fields = list(self.inputs.values())
+        low, span, varied = x.new_tensor([[f.low, f.span, not f.constant] for f in fields]).reshape(-1, 3).T
+        if logged := [column for column, field in enumerate(fields) if field.log]:
+            x = x.clone()
+            x[..., logged] = x[..., logged].log()
+        return (x - low).div_(span), varied
 
     def physical_inputs(self, u: Tensor) -> dict[str, Any]:
         """The inputs by name, from scaled columns: tensors that keep their gradients, or text."""
@@ -246,21 +253,21 @@ class Scaling:
         checked = self.checked(
             self.physical_inputs(self.scale_inputs(given)) if isinstance(given, Tensor) else given
         )
-        x, found = given if isinstance(given, Tensor) else self.input_matrix(checked), {}
-        beyond = torch.zeros(x.shape, dtype=torch.bool)
-        for column, field in enumerate(self.inputs.values()):
-            u = field.scale(x[:, column])
-            beyond[:, column] = (u < -0.01) | (u > 0.01 + (not field.constant))
+        if not checked:
+            return {}
+        x, found = given if isinstance(given, Tensor) else self.encoded(checked), {}
+        u, varied = self._shares(x)
+        beyond = (u.numpy() < -0.01) | (u.numpy() > 0.01 + varied.numpy())
+        far = self.support.far(u.mul_(varied)).numpy() & ~beyond.any(1)
         for name, values in checked.items():
-            found[name] = beyond[:, self.columns(name)].any(1).numpy()
+            found[name] = beyond[:, self.columns(name)].any(1)
             if isinstance(own := self.encodings.get(name), SignalBasis):
                 found[name] |= own.unlike(values)
-        if found:
-            rest = ~np.any(list(found.values()), axis=0)
-            far = np.zeros(len(x), bool)
-            far[rest] = self.support.far(self.scale_inputs(x)[rest]).numpy()
-            found[FAR] = found.get(FAR, False) | far
-        return {name: rows for name, rows in found.items() if rows.any()}
+                if far.any():
+                    alone = self.without(checked.keys() - {name}).support
+                    found[name][far] |= alone.far(u[far][:, self.columns(name)]).numpy()
+                far &= ~found[name]
+        return {name: rows for name, rows in (found | {FAR: far}).items() if rows.any()}
 
     def scale_outputs(self, data: Dataset) -> dict[str, Tensor]:
         """Every field of `data`, scaled. What was not measured is NaN."""
