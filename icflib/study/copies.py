@@ -16,7 +16,8 @@ OUTDATED = re.compile(r"""(?:^|")from icflib\.study\.stage import Stage\b""", re
 ADVICE = (
     "{what} was copied by an older `icflib init`, and cannot run with this version. Run "
     "`icflib init --upgrade {folder}`. That puts the new notebooks there and keeps each old one beside "
-    "them as .ipynb.old, from which to carry over any edits of yours."
+    "them as .ipynb.old, from which to carry over any edits of yours. In a notebook that you wrote, import as "
+    "docs/notebooks.md shows."
 )
 
 
@@ -31,7 +32,7 @@ def refuse_outdated_cell() -> None:
     """The same in a running kernel, where this must come before the notebook's other imports fail."""
     shell = sys.modules["IPython"].get_ipython()
     if shell and OUTDATED.search(str((shell.user_ns.get("In") or [""])[-1])):
-        raise InputError(ADVICE.format(what="This notebook", folder="DIR") + " DIR holds `notebooks`.")
+        raise InputError(ADVICE.format(what="This notebook", folder="YOUR_FOLDER"))
 
 
 def copy_into(folder: Path, upgrade: bool) -> str:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from itertools import count
 from pathlib import Path
@@ -12,8 +12,8 @@ from typing import Any
 
 from icflib.data import files
 from icflib.errors import InputError
-from icflib.study.freshness import changed_parameter
-from icflib.study.parameters import Study, declared, defaults
+from icflib.study.freshness import changed_parameter, check
+from icflib.study.parameters import Study, declared, defaults, notebooks
 
 OWNER = ".study"  # in a folder of results: the study file's path, absolute and relative to the folder
 
@@ -80,3 +80,25 @@ def refuse_overwriting(study: Study, folder: Path) -> None:
                 raise InputError(
                     f"{path} is a result of {other}, and {cause}. Choose another output_dir, or delete it."
                 )
+
+
+def still_valid(study: Study, folder: Path) -> list[Path]:
+    """The notebooks that this study finished on earlier runs, and whose stored results are not stale."""
+    makers = {path.stem: path for path in notebooks(study.path.parent).values()}
+
+    def wanted(header: Mapping[str, Any]) -> dict[str, Any]:
+        maker = makers.get(header["notebook"])
+        return (defaults(maker) if maker else {}) | study.parameters
+
+    valid: dict[Path, bool] = {}
+    for path, header in _results(folder):
+        executed = folder / f"{header['notebook']}.ipynb"
+        try:
+            check(path, wanted)
+            ending = json.loads(executed.read_bytes())["cells"][-1]["metadata"]["papermill"]["status"]
+        except (OSError, ValueError, KeyError):
+            ending = None
+        valid[executed] = (
+            valid.get(executed, True) and ending == "completed" and header.get("study") == str(study.path)
+        )
+    return [executed for executed in valid if valid[executed]]

@@ -47,6 +47,8 @@ def run(study: Study) -> Path:
             for scrap in [*folder.glob(SCRAP), *(folder / "checkpoints").rglob(SCRAP)]:
                 scrap.unlink(missing_ok=True)
             executed = [execute(notebook, folder / notebook.name, study) for notebook in study.notebooks]
+            if earlier := set(folders.still_valid(study, folder)) - set(executed):
+                executed = sorted({*earlier, *executed})
             for warning in write_report(study, executed, report):
                 print(f"Warning: {warning}", file=sys.stderr)
     except OSError as error:

@@ -1,10 +1,11 @@
+import json
 import shutil
 
 import pytest
 
 import icflib
 from icflib.data import files
-from icflib.study.folders import claim, refuse_overwriting
+from icflib.study.folders import claim, refuse_overwriting, still_valid
 from icflib.study.parameters import Study
 
 
@@ -49,3 +50,18 @@ def test_a_users_own_page_or_notebook_is_kept(tmp_path, name):
     (tmp_path / "out" / name).write_text("mine")
     with pytest.raises(icflib.InputError, match=f"{name} was not written by a study"):
         refuse_overwriting(study(tmp_path / "a.yaml"), tmp_path / "out")
+
+
+def test_the_report_keeps_only_earlier_notebooks_that_finished_and_still_hold(tmp_path):
+    ours = study(tmp_path / "a.yaml", "notebooks: [4]")
+    earlier = {
+        "01_data_prep": (0, "completed"),
+        "02_pretraining": (1, "completed"),
+        "09_calibrated_predictions": (0, "pending"),
+    }
+    for stem, (seed, status) in earlier.items():
+        about = {"notebook": stem, "study": str(ours.path), "parameters": {"seed": seed}}
+        files.write(tmp_path / f"out/{stem}.h5", "tree", {}, about)
+        cells = [{"metadata": {"papermill": {"status": status}}}]
+        (tmp_path / f"out/{stem}.ipynb").write_text(json.dumps({"cells": cells}))
+    assert still_valid(ours, tmp_path / "out") == [tmp_path / "out/01_data_prep.ipynb"]
