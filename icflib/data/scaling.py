@@ -18,7 +18,7 @@ from icflib.data.encodings import Encoding, OneHot, SignalBasis, encoding_from_s
 from icflib.data.field import Field
 from icflib.data.points import checked_points
 from icflib.data.stored import Stored
-from icflib.data.support import Support, representatives
+from icflib.data.support import BLOCK, Support, representatives
 from icflib.errors import InputError
 
 FAR = "combination of inputs"  # in `outside`: the points that are within every range, but far from all runs
@@ -202,12 +202,13 @@ class Scaling:
     def encoded(self, points: Mapping[str, Any]) -> Tensor:
         """`input_matrix` without its checks, for arrays or tensors that have N rows each."""
 
-        def rows(name: str, values: Any) -> Tensor:
+        def columns(name: str, values: Any) -> Tensor:
             if name in self.encodings:
-                return self.encodings[name].encode(values).T
-            return (values if isinstance(values, Tensor) else torch.tensor(values, dtype=torch.float64))[None]
+                return self.encodings[name].encode(values)
+            own = values if isinstance(values, Tensor) else torch.from_numpy(np.require(values, float, "CW"))
+            return own[:, None]
 
-        return torch.cat([rows(name, points[name]) for name in self.input_names]).T.contiguous()
+        return torch.cat([columns(name, points[name]) for name in self.input_names], dim=1)
 
     def scale_inputs(self, x: Tensor) -> Tensor:
         """Scale `(N, columns)`. An input that never varied in the simulations is ignored."""
@@ -253,21 +254,28 @@ class Scaling:
         checked = self.checked(
             self.physical_inputs(self.scale_inputs(given)) if isinstance(given, Tensor) else given
         )
-        if not checked:
-            return {}
-        x, found = given if isinstance(given, Tensor) else self.encoded(checked), {}
-        u, varied = self._shares(x)
+        starts = range(0, len(next(iter(checked.values()), ())), BLOCK)
+        parts = [self._outside({name: v[i : i + BLOCK] for name, v in checked.items()}) for i in starts]
+        found = {name: np.concatenate([part[name] for part in parts]) for name in (parts or [{}])[0]}
+        return {name: rows for name, rows in found.items() if rows.any()}
+
+    def _outside(self, points: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
+        (u, varied), found = self._shares(self.encoded(points)), {}
         beyond = (u.numpy() < -0.01) | (u.numpy() > 0.01 + varied.numpy())
         far = self.support.far(u.mul_(varied)).numpy() & ~beyond.any(1)
-        for name, values in checked.items():
+        for name, values in points.items():
             found[name] = beyond[:, self.columns(name)].any(1)
             if isinstance(own := self.encodings.get(name), SignalBasis):
                 found[name] |= own.unlike(values)
                 if far.any():
-                    alone = self.without(checked.keys() - {name}).support
-                    found[name][far] |= alone.far(u[far][:, self.columns(name)]).numpy()
+                    found[name][far] |= self._signal_supports[name].far(u[far][:, self.columns(name)]).numpy()
                 far &= ~found[name]
-        return {name: rows for name, rows in (found | {FAR: far}).items() if rows.any()}
+        return found | {FAR: far | found.get(FAR, False)}
+
+    @cached_property
+    def _signal_supports(self) -> dict[str, Support]:
+        signals = [name for name, own in self.encodings.items() if isinstance(own, SignalBasis)]
+        return {name: self.without({*self.input_names} - {name}).support for name in signals}
 
     def scale_outputs(self, data: Dataset) -> dict[str, Tensor]:
         """Every field of `data`, scaled. What was not measured is NaN."""
