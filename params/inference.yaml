@@ -1,5 +1,4 @@
-# Notebook 10's two synthetic tests at full size: the coverage of posteriors, and the gain from design.
-# See docs/inference.md.
-notebooks: [1, 2, 10]
+# Notebook 10's test of coverage at full size, on synthetic spectra. See docs/inference.md.
+notebooks: [10]
+analysis_model: xrts
 analysis_spectra: 30
-analysis_campaigns: 20

@@ -104,7 +104,9 @@ def _estimate(prior: InputPrior, response: _Response, n: int) -> np.ndarray:
     designs, rows = [a, b], []
     for name in space.free:
         own, swapped = space.coordinates[name], a.copy()
-        if own.start in prior.joint:  # the others follow it, or it follows them (Kucherenko et al., 2012)
+        if (
+            own.start in prior.joint
+        ):  # the others follow it for the first index; it follows them for the total
             swapped[:, prior.joint], alone = b[:, prior.joint], np.equal(prior.joint, own.start)
             mixed = [prior.redrawn(swapped, ~alone), prior.redrawn(a, alone)]
         else:

@@ -95,6 +95,7 @@ class Dataset:
     `axes` gives a signal one coordinate array and an image two (rows, then columns).
     `units` has the unit of a quantity under its name, and that of its axes under "NAME axes".
     `genuine` names the quantities whose zeros, and values such as -999, are data and never placeholders.
+    `same_units` names those that the user vouches are in the simulations' units, however far off they look.
     An output that `read` found too large to load is a `Stored`, which gives arrays when rows are selected.
     `notes` says where the data came from and what was done to it on reading.
     """
@@ -108,6 +109,7 @@ class Dataset:
     synthetic: bool = False
     notes: Sequence[str] = ()
     genuine: Sequence[str] = ()
+    same_units: Sequence[str] = ()
 
     def __post_init__(self) -> None:
         self.inputs, self.outputs, self.errors = (
@@ -115,6 +117,9 @@ class Dataset:
             for part, read in [(self.inputs, input_values), (self.outputs, numbers), (self.errors, numbers)]
         )
         self.axes = {name: _axes(name, axes) for name, axes in self.axes.items()}
+        self.genuine, self.same_units = (
+            [x] if isinstance(x, str) else [*x] for x in (self.genuine, self.same_units)
+        )
         self.names = None if self.names is None else [str(name) for name in self.names]
         self._check_shapes()
         self._check_values()
@@ -235,6 +240,7 @@ class Dataset:
             self.synthetic or more.synthetic,
             list(dict.fromkeys([*self.notes, *more.notes])),
             list(dict.fromkeys([*self.genuine, *more.genuine])),
+            list(dict.fromkeys([*self.same_units, *more.same_units])),
         )
 
     def __repr__(self) -> str:
