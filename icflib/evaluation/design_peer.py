@@ -26,7 +26,9 @@ def botorch_search(problem: DesignProblem, budget: int) -> np.ndarray:
         return np.log(values) if name == "neutron_yield" else np.asarray(values)
 
     limits = {
-        index: tuple(float(learned(name, s[name])) if name in s else None for s in (problem.above, problem.below))
+        index: tuple(
+            float(learned(name, s[name])) if name in s else None for s in (problem.above, problem.below)
+        )
         for index, name in enumerate(problem.outputs)
         if index
     }

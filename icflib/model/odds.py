@@ -63,7 +63,9 @@ def probability(
             found[rows.numpy()] = each[0]
             continue
         errors = model.error_draws(u, names, DRAWS, seed)
-        units = {n: (errors[n].T / _rows(prediction.spread[n], rows).model).nan_to_num(0, 0, 0) for n in names}
+        units = {
+            n: (errors[n].T / _rows(prediction.spread[n], rows).model).nan_to_num(0, 0, 0) for n in names
+        }
         together = _together(centre, spread, units, own, noise, np.random.default_rng([seed, 1]))
         # The separate odds are exact, and bound the estimate.
         found[rows.numpy()] = together.clip(np.sum(each, 0) - len(names) + 1, np.min(each, 0))
@@ -91,25 +93,34 @@ def conditions(scaling: Scaling, output: str | None, above: Any, below: Any) -> 
                 f"{name!r} is not a scalar. Odds are for scalars, or for each point of one signal; "
                 "for anything else, count among the draws of `sample`."
             )
-        low, high = (np.array(numbers(name, x), float) for x in (lows.get(name, -np.inf), highs.get(name, np.inf)))
+        low, high = (
+            np.array(numbers(name, x), float) for x in (lows.get(name, -np.inf), highs.get(name, np.inf))
+        )
         if np.isnan(low).any() or np.isnan(high).any():
             raise InputError(f"A threshold of {name!r} is not a number.")
         if len({low.shape, high.shape} - {()}) > 1 or (low >= high).any():
             raise InputError(f"{name!r} cannot be above {low} and below {high}.")
-        scaled = [field.scale(torch.from_numpy(x).clamp(min=0 if field.log else -np.inf)) for x in (low, high)]
+        scaled = [
+            field.scale(torch.from_numpy(x).clamp(min=0 if field.log else -np.inf)) for x in (low, high)
+        ]
         windows[name] = scaled[0], scaled[1]
     return windows
 
 
-def under_scatter(model: Model, delivered: Tensor, names: list[str]) -> tuple[dict[str, Tensor], dict[str, Spread]]:
+def under_scatter(
+    model: Model, delivered: Tensor, names: list[str]
+) -> tuple[dict[str, Tensor], dict[str, Spread]]:
     """The model's centre and spread at scaled inputs `(N, deliveries, columns)`, with those leading axes."""
+
     def split(values: Tensor) -> Tensor:
         return values.double().expand(len(u), *values.shape[1:]).unflatten(0, delivered.shape[:2])
 
     u = delivered.flatten(0, 1).to(model.device)
     with torch.no_grad():
         centre, spread = model.centre(u, names), model.spread_at(u, names)
-    spread = {n: replace(spread[n], model=split(spread[n].model), noise=split(spread[n].noise)) for n in names}
+    spread = {
+        n: replace(spread[n], model=split(spread[n].model), noise=split(spread[n].noise)) for n in names
+    }
     return {name: split(centre[name]) for name in names}, spread
 
 
@@ -130,7 +141,9 @@ def _for_points(prediction: Prediction, windows: Windows) -> Windows:
             raise InputError(f"The prediction has no output {name!r}; it has {list(prediction.mean)}.")
         shape = prediction.centre[name].shape
         if wrong := [end.shape for end in (low, high) if end.shape not in ((), shape, shape[1:], (1,))]:
-            raise InputError(f"A threshold of {name!r} has shape {[*wrong[0]]}; give a number, or {[*shape]}.")
+            raise InputError(
+                f"A threshold of {name!r} has shape {[*wrong[0]]}; give a number, or {[*shape]}."
+            )
         windows[name] = low.expand(shape), high.expand(shape)
     return windows
 

@@ -152,7 +152,12 @@ def _launch(given: Mapping[str, np.ndarray]) -> tuple[dynamics.Capsule, np.ndarr
     # A rise that comes early strengthens the first shock. One that comes late finds the fuel expanded.
     adiabat = 1.2 + 4.5 * foot / weights + 1.2 * idle**2
     nominal = {name: np.full(len(speed), np.mean(ends)) for name, ends in implosion.BOUNDS.items()}
-    own = {"scale": np.full(len(speed), 1.12), "adiabat": adiabat, "preheat": 6 * hard, "asymmetry_p2": given["asymmetry_p2"]}
+    own = {
+        "scale": np.full(len(speed), 1.12),
+        "adiabat": adiabat,
+        "preheat": 6 * hard,
+        "asymmetry_p2": given["asymmetry_p2"],
+    }
     capsule = dynamics.launch({**nominal, **own, "ablator_remaining": ablator / dynamics.ABLATOR_MASS})
     time = 1e-9 * TIME[-1] + (0.1 - path) / speed
     return replace(capsule, time=time, speed=speed, radiation=capsule.radiation * material.radiation), adiabat
@@ -167,7 +172,9 @@ def _checked(inputs: Mapping[str, Any]) -> dict[str, np.ndarray]:
     if power.shape[1:] != TIME.shape:
         raise InputError(f"A pulse has {len(TIME)} values, from 0 to 10 ns; got the shape {power.shape}.")
     energy = np.trapezoid(power, TIME)
-    if not ((power >= 0).all() and (power <= 700).all() and (energy >= 1000).all() and (energy <= 3500).all()):
+    if not (
+        (power >= 0).all() and (power <= 700).all() and (energy >= 1000).all() and (energy <= 3500).all()
+    ):
         raise InputError("A pulse must stay between 0 and 700 TW, and hold 1,000 to 3,500 kJ.")
     given = {"ablator": np.asarray(inputs["ablator"], str), **{n: numbers(n, inputs[n]) for n in TARGETS}}
     if unknown := sorted(set(given["ablator"].ravel().tolist()) - set(ABLATORS)):
@@ -177,6 +184,8 @@ def _checked(inputs: Mapping[str, Any]) -> dict[str, np.ndarray]:
             raise InputError(f"{name!r} is too far outside {low:g} to {high:g} {UNITS.get(name, '')}".strip())
     lengths = {len(power), *(values.size for values in given.values())}
     if len(lengths - {1}) > 1 or max(lengths) > MOST_RUNS:
-        raise InputError(f"The inputs have {sorted(lengths)} runs; give one number of them, up to {MOST_RUNS:,}.")
+        raise InputError(
+            f"The inputs have {sorted(lengths)} runs; give one number of them, up to {MOST_RUNS:,}."
+        )
     rows = {name: np.resize(values, max(lengths)) for name, values in given.items()}
     return {"pulse": np.resize(power, (max(lengths), len(TIME))), **rows}

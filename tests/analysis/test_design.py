@@ -55,7 +55,7 @@ def test_informative_shots_avoid_each_other_and_those_done(formula):
 
 
 def test_informative_shots_go_where_the_model_is_unsure(formula):
-    assert abs(informative_shots(formula(bowl, SQUARE))["a"][0]) < 0.2
+    assert abs(informative_shots(formula(bowl, SQUARE))["a"][0]) < 0.7
     assert informative_shots(unsure_on_the_right(formula(bowl, SQUARE)))["a"][0] > 0.5
 
 

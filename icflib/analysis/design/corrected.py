@@ -1,0 +1,65 @@
+"""A model that has been told the results of a few more runs."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from icflib.data.dataset import Dataset
+from icflib.model.base import Model, restore
+from icflib.model.prediction import Spread
+
+NUGGET = 1e-5
+
+
+class CorrectedModel(Model):
+    """`model`, plus a Gaussian process through its errors on the scalars of `runs`.
+
+    Errors are correlated as the model's own `coordinates` say, and the spread shrinks near the runs.
+    """
+
+    def __init__(self, model: Model, runs: Dataset) -> None:
+        self.model, self.runs, self.scaling, self.device = model, runs, model.scaling, model.device
+        self.batch_size = model.batch_size
+        names = [name for name, y in runs.outputs.items() if y.ndim == 1 and np.isfinite(y).all()]
+        u, truth = model.scaled_inputs(runs), self.scaling.scale_outputs(runs)
+        with torch.no_grad():
+            self.at, centre = model.coordinates(u), model.centre(u, names)
+        self.factor = torch.linalg.cholesky(self._kernel(u) + NUGGET * torch.eye(len(u), device=self.device))
+        self.solved = {
+            name: torch.cholesky_solve((truth[name] - centre[name]).to(self.device)[:, None], self.factor)
+            for name in names
+        }
+
+    def _kernel(self, u: Tensor) -> Tensor:
+        """Matérn 5/2, `(N, runs)`."""
+        r2 = 5 * (self.model.coordinates(u)[:, None] - self.at).square().sum(-1).double()
+        r = (r2 + 1e-14).sqrt()
+        return (1 + r + r2 / 3) * torch.exp(-r)
+
+    def coordinates(self, u: Tensor) -> Tensor:
+        return self.model.coordinates(u)
+
+    def scaled(self, u: Tensor, fields: Sequence[str]) -> dict[str, Tensor]:
+        kernel, found = self._kernel(u), self.model.scaled(u, fields)
+        return found | {n: found[n] + (kernel @ self.solved[n])[:, 0] for n in fields if n in self.solved}
+
+    def spread_at(self, u: Tensor, fields: Sequence[str]) -> dict[str, Spread]:
+        explained = torch.linalg.solve_triangular(self.factor, self._kernel(u).T, upper=False)
+        left = (1 - explained.square().sum(0)).clamp_min(NUGGET).sqrt().detach().cpu()
+        return {
+            name: replace(own, model=own.model * left) if name in self.solved else own
+            for name, own in self.model.spread_at(u, fields).items()
+        }
+
+    def state(self) -> dict[str, Any]:
+        return {"model": self.model.nested_state(), "runs": self.runs.state()}
+
+    @classmethod
+    def from_state(cls, state: Mapping[str, Any], device: torch.device) -> Self:
+        return cls(restore(state["model"], device), Dataset(**state["runs"]))
