@@ -13,20 +13,76 @@ from typing import Any
 
 import numpy as np
 
+from icflib.analysis.design import best_shot
 from icflib.data import files
 from icflib.data.checkpoints import Checkpoint
+from icflib.emulator.fitting import emulate
+from icflib.evaluation import design_shots
 from icflib.evaluation.design_peer import botorch_search
 from icflib.evaluation.design_problems import DesignProblem
 from icflib.runtime import progress
 
 Row = dict[str, Any]
 BUDGET = 60  # BoTorch's runs; ours has half as many
+SIMULATIONS, CHECKS = 300, 5
 
 
-def peer(seed: int) -> Row:
+def _problem(seed: int) -> Row:
+    """Design from `SIMULATIONS` runs: on the mean prediction, with limits at 90%, and with `CHECKS` runs."""
+    problem = DesignProblem(seed)
+    sims = problem.runs(problem.random(SIMULATIONS))
+    model, start = emulate(sims, seed=seed), float(problem.feasible(sims.outputs).max())
+    ways: dict[str, Row] = {
+        "limits at 50%": {"probability": 0.5},
+        "limits at 90%": {},
+        "checked": {"simulator": problem.simulate, "budget": CHECKS},
+    }
+    row: Row = {"objective": problem.objective, "pulse": problem.pulsed}
+    for way, options in ways.items():
+        design = best_shot(model, problem.objective, above=problem.above, below=problem.below, **options)
+        truth = problem.simulate(design)
+        row[way] = {
+            "holds": bool(problem.margins(truth).min() >= 0),
+            "gain": round(float(problem.share(truth[problem.objective][0], start)), 4),
+            "promised": round(float(problem.share(design.expected[problem.objective], start)), 4),
+            "runs": len(design.runs or ()),
+        }
+    return row
+
+
+def _problems_summary(rows: list[Row]) -> Row:
+    summary: Row = {"problems": len(rows)}
+    for way in (key for key, value in rows[0].items() if isinstance(value, dict)):
+        holds, gain, runs = (np.array([row[way][key] for row in rows]) for key in ("holds", "gain", "runs"))
+        summary[way] = {
+            "limits hold": int(holds.sum()),
+            "gain of 90% or more": int(np.sum(gain >= 0.9)),
+            "both": int(np.sum(holds & (gain >= 0.9))),
+            "gain: least, median, greatest": np.quantile(gain, [0, 0.5, 1]).round(3).tolist(),
+            "mean gain, counting none above 1": round(float(gain.clip(max=1).mean()), 3),
+            "mean runs": float(runs.mean()),
+        }
+    return summary
+
+
+def _peer(seed: int) -> Row:
     problem = DesignProblem(seed)
     values = problem.feasible(problem.runs(botorch_search(problem, BUDGET)).outputs)
     return _search(problem, values)
+
+
+def _loop(seed: int) -> Row:
+    """From BoTorch's first runs to half its budget."""
+    problem = DesignProblem(seed)
+    sims = problem.runs(problem.first())
+    design = best_shot(
+        emulate(sims, seed=seed, log={"neutron_yield": True} if "neutron_yield" in sims.outputs else None),
+        problem.objective, above=problem.above, below=problem.below,
+        simulator=problem.simulate, sims=sims, budget=BUDGET // 2 - len(sims), seed=seed,
+    )  # fmt: skip
+    values = problem.feasible(sims.joined(design.runs or sims[:0]).outputs)
+    padded = np.pad(values, (0, BUDGET // 2 - len(values)), constant_values=-np.inf)
+    return {**_search(problem, padded), "runs": len(values)}
 
 
 def _search(problem: DesignProblem, values: np.ndarray) -> Row:
@@ -35,14 +91,18 @@ def _search(problem: DesignProblem, values: np.ndarray) -> Row:
     return {"objective": problem.objective, "share": shares.round(4).tolist()}
 
 
-def search_summary(rows: list[Row]) -> Row:
+def _search_summary(rows: list[Row]) -> Row:
     shares = np.array([row["share"] for row in rows])
     counts = range(10, shares.shape[1] + 1, 10)
     return {f"mean share after {count} runs": float(shares[:, count - 1].mean()) for count in counts}
 
 
 MEASUREMENTS: dict[str, tuple[Callable[[int], Row], Callable[[list[Row]], Row], range]] = {
-    "botorch": (peer, search_summary, range(0, 16, 2)),
+    "problems": (_problem, _problems_summary, range(20)),
+    "botorch": (_peer, _search_summary, range(0, 16, 2)),
+    "loop": (_loop, _search_summary, range(0, 16, 2)),
+    "odds": (design_shots.odds_campaign, design_shots.odds_summary, range(20)),
+    "informative": (design_shots.informative_campaign, design_shots.informative_summary, range(20)),
 }
 
 

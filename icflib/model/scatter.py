@@ -59,6 +59,13 @@ class Scatter:
         ripple = normal[:, 2 : 2 + len(bumps)] @ bumps
         return late * (1 + own["gain"] * normal[:, :1] + own["ripple"] * ripple)
 
+    def sample(self, inputs: Any, seed: int = 0) -> dict[str, np.ndarray]:
+        """The inputs by name, each row as one random shot would deliver it."""
+        found, rng = dict(self.scaling.checked(inputs)), np.random.default_rng(seed)
+        for name in self.given:
+            found[name] = np.stack([rng.choice(self.delivered(name, row)) for row in found[name]])
+        return found
+
     def around(self, u: Tensor, count: int = DELIVERIES, warn: bool = True) -> Tensor:
         """The scaled inputs `(N, count, columns)` that are delivered when `u` is asked for. On the CPU."""
         u = u.detach().cpu()

@@ -1,0 +1,99 @@
+"""Figures of designs and their odds."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from icflib.data.dataset import Dataset
+from icflib.plots import style
+
+SHOWN = 60  # simulated signals behind the designed ones
+
+
+def _coloured(named: Mapping[str, Any]) -> zip[tuple[str, Any, str]]:
+    return zip(map(style.text, named), named.values(), style.COLOURS)
+
+
+def input_signals(
+    sims: Dataset, chosen: Mapping[str, Mapping[str, np.ndarray]] | None = None, title: str = "Simulated inputs"
+) -> style.Figure:
+    """Some simulations' signal inputs, under those of each set of `chosen` inputs."""
+    names = [name for name, values in sims.inputs.items() if values.ndim == 2][:4]
+    figure, axes = style.panels(len(names), 2, 3.0, title, sims.synthetic)
+    figure.set_figwidth(style.WIDTH if len(names) > 1 else 7)
+    for ax, name in zip(axes, names):
+        axis = sims.axes.get(name, [np.arange(sims.inputs[name].shape[1])])[0]
+        ax.plot(axis, sims.inputs[name][:SHOWN].T, color=style.GREY, lw=0.6, alpha=0.5)[0].set_label("simulated")
+        for label, inputs, colour in _coloured(chosen or {}):
+            ax.plot(axis, np.atleast_2d(inputs[name]).T, color=colour, lw=1.6)[0].set_label(label)
+        unit = sims.units.get(f"{name} axes", "")
+        along = style.label("time" if unit.endswith("s") else "coordinate", {"time": unit, "coordinate": unit})
+        ax.set(xlabel=along if name in sims.axes else "point", ylabel=style.label(name, sims.units))
+        ax.legend(loc="upper left")
+    return figure
+
+
+def trade_off(
+    sims: Dataset,
+    output: str,
+    limits: Mapping[str, list[float]],
+    points: Mapping[str, Mapping[str, Any]],
+    log: bool = False,
+    threshold: float | None = None,
+) -> style.Figure:
+    """`output` against each limited output, for the simulations and for each set of `points`."""
+    names = list(limits)[:6]
+    figure, axes = style.panels(len(names), 3, 3.2, "The goal against its limits", sims.synthetic, sharey=True)
+    figure.set_figwidth(style.WIDTH if len(names) > 1 else 7)
+    for ax, name in zip(axes, names):
+        ax.plot(sims.outputs[name][:2000], sims.outputs[output][:2000], ".", color=style.GREY, ms=3, label="simulations")
+        for (label, values, colour), marker in zip(_coloured(points), "o*DP^v"):
+            if name in values and output in values:
+                ax.plot(values[name], values[output], marker, color=colour, ms=11 if marker == "*" else 6, label=label)
+        for level in limits[name]:
+            ax.axvline(level, color=style.INK, lw=1, ls="--")
+        if threshold is not None:
+            ax.axhline(threshold, color=style.INK, lw=1, ls=":")
+        ax.set(xlabel=style.label(name, sims.units), yscale="log" if log else "linear")
+    axes[0].set(ylabel=style.label(output, sims.units))
+    figure.legend(*axes[0].get_legend_handles_labels(), loc="outside right center")
+    return figure
+
+
+def exceedance(
+    levels: np.ndarray,
+    stated: Mapping[str, np.ndarray],
+    observed: Mapping[str, np.ndarray],
+    label: str,
+    log: bool = False,
+    synthetic: bool = False,
+) -> style.Figure:
+    """The odds of exceeding each level: as `stated` for each design, and among any `observed` shots of it."""
+    figure, (ax,) = style.panels(1, 1, 3.2, "The odds of exceeding each value", synthetic)
+    figure.set_figwidth(7)
+    for name, odds, colour in _coloured(stated):
+        ax.plot(levels, odds, color=colour, label=f"{name}: stated")
+    for name, values, colour in _coloured(observed):
+        ax.plot(levels, np.mean(values[:, None] > levels, axis=0), "--", color=colour, label=f"{name}: fired")
+    ax.set(xlabel=style.text(label), ylabel="probability", ylim=(-0.02, 1.02), xscale="log" if log else "linear")
+    figure.legend(loc="outside right center")
+    return figure
+
+
+def reliability_diagram(results: Mapping[str, Mapping[str, Any]], synthetic: bool = True) -> style.Figure:
+    """Observed against stated odds in each bin, with two standard errors. The band is 10 points each way."""
+    figure, (ax,) = style.panels(1, 1, 3.8, "Do stated odds come true?", synthetic)
+    ax.fill_between([0, 1], [-0.1, 0.9], [0.1, 1.1], color=style.GREY, alpha=0.2, lw=0)
+    ax.plot([0, 1], [0, 1], color=style.GREY, lw=1)
+    for name, own, colour in _coloured(results):
+        stated, observed, error = (
+            np.compress(own["count"], own[key]) for key in ("stated", "observed", "standard error")
+        )
+        label = f"{name} (Brier score {own['brier']:.3f})"
+        ax.errorbar(stated, observed, 2 * error, fmt="o-", color=colour, ms=4, lw=1, label=label)
+    ax.set(xlabel="stated probability", ylabel="share of shots that passed", xlim=(0, 1), ylim=(0, 1))
+    ax.legend(loc="upper left")
+    return figure
