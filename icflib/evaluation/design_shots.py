@@ -44,7 +44,9 @@ def reliability(stated: np.ndarray, happened: np.ndarray) -> Row:
 
 def pooled_reliability(campaigns: Sequence[Row]) -> Row:
     """The stated and observed odds in each bin, over several results of `reliability`."""
-    count, stated, happened = (np.array([c[key] for c in campaigns]) for key in ("count", "stated", "happened"))
+    count, stated, happened = (
+        np.array([c[key] for c in campaigns]) for key in ("count", "stated", "happened")
+    )
     total = np.maximum(count.sum(0), 1)
     observed = happened.sum(0) / total
     # One campaign's shots share its model's error, so campaigns are the independent units.
@@ -77,9 +79,15 @@ def odds_campaign(seed: int) -> Row:
     requested = {name: values[SHOTS : SHOTS + SCATTERED] for name, values in asked.items()}
     ignited, row = tests.outputs["neutron_yield"] > IGNITION, {}
     with warnings.catch_warnings(action="ignore"):
-        models = {"adapt": adapt(base, shots, seed=seed, validate=False), "residual GP": residual_process(base, shots)}
+        models = {
+            "adapt": adapt(base, shots, seed=seed, validate=False),
+            "residual GP": residual_process(base, shots),
+        }
         for name, model in models.items():
-            for case, inputs, scatter in [("delivered", tests, None), ("requested", requested, pulse.SCATTER)]:
+            for case, inputs, scatter in [
+                ("delivered", tests, None),
+                ("requested", requested, pulse.SCATTER),
+            ]:
                 prediction = model.predict(inputs, ["neutron_yield"])
                 stated = prediction.probability("neutron_yield", above=IGNITION, scatter=scatter)
                 row[f"{name}, as {case}"] = reliability(stated, ignited[: len(stated)])

@@ -40,6 +40,7 @@ SHAPES = {"foot": (35, 75), "peak": (380, 470), "tilt": (-0.1, 0.1), "rise": (3.
 TARGETS = {"ablator_mass": (3.5, 4.1), "asymmetry_p2": (-0.4, 0.4)}
 UNITS = {
     "pulse": "TW",
+    "pulse axes": "ns",
     "ablator_mass": "mg",
     "ion_temperature": "keV",
     "downscattered_ratio": "percent",
@@ -113,8 +114,8 @@ def fire(inputs: Mapping[str, Any], seed: int = 0) -> Dataset:
 
 
 def _dataset(inputs: dict[str, np.ndarray], outputs: dict[str, np.ndarray], note: str) -> Dataset:
-    data = Dataset(inputs, outputs, units=dict(UNITS), axes={"pulse": [TIME.copy()]}, synthetic=True)
-    return replace(data, axis_units={"pulse": ["ns"]}, notes=[note])
+    axes = {"pulse": [TIME.copy()]}
+    return Dataset(inputs, outputs, units=dict(UNITS), axes=axes, synthetic=True, notes=[note])
 
 
 def _run(inputs: Mapping[str, Any], real: bool) -> dict[str, np.ndarray]:

@@ -18,7 +18,9 @@ def _coloured(named: Mapping[str, Any]) -> zip[tuple[str, Any, str]]:
 
 
 def input_signals(
-    sims: Dataset, chosen: Mapping[str, Mapping[str, np.ndarray]] | None = None, title: str = "Simulated inputs"
+    sims: Dataset,
+    chosen: Mapping[str, Mapping[str, np.ndarray]] | None = None,
+    title: str = "Simulated inputs",
 ) -> style.Figure:
     """Some simulations' signal inputs, under those of each set of `chosen` inputs."""
     names = [name for name, values in sims.inputs.items() if values.ndim == 2][:4]
@@ -26,11 +28,15 @@ def input_signals(
     figure.set_figwidth(style.WIDTH if len(names) > 1 else 7)
     for ax, name in zip(axes, names):
         axis = sims.axes.get(name, [np.arange(sims.inputs[name].shape[1])])[0]
-        ax.plot(axis, sims.inputs[name][:SHOWN].T, color=style.GREY, lw=0.6, alpha=0.5)[0].set_label("simulated")
+        ax.plot(axis, sims.inputs[name][:SHOWN].T, color=style.GREY, lw=0.6, alpha=0.5)[0].set_label(
+            "simulated"
+        )
         for label, inputs, colour in _coloured(chosen or {}):
             ax.plot(axis, np.atleast_2d(inputs[name]).T, color=colour, lw=1.6)[0].set_label(label)
         unit = sims.units.get(f"{name} axes", "")
-        along = style.label("time" if unit.endswith("s") else "coordinate", {"time": unit, "coordinate": unit})
+        along = style.label(
+            "time" if unit.endswith("s") else "coordinate", {"time": unit, "coordinate": unit}
+        )
         ax.set(xlabel=along if name in sims.axes else "point", ylabel=style.label(name, sims.units))
         ax.legend(loc="upper left")
     return figure
@@ -46,13 +52,29 @@ def trade_off(
 ) -> style.Figure:
     """`output` against each limited output, for the simulations and for each set of `points`."""
     names = list(limits)[:6]
-    figure, axes = style.panels(len(names), 3, 3.2, "The goal against its limits", sims.synthetic, sharey=True)
+    figure, axes = style.panels(
+        len(names), 3, 3.2, "The goal against its limits", sims.synthetic, sharey=True
+    )
     figure.set_figwidth(style.WIDTH if len(names) > 1 else 7)
     for ax, name in zip(axes, names):
-        ax.plot(sims.outputs[name][:2000], sims.outputs[output][:2000], ".", color=style.GREY, ms=3, label="simulations")
+        ax.plot(
+            sims.outputs[name][:2000],
+            sims.outputs[output][:2000],
+            ".",
+            color=style.GREY,
+            ms=3,
+            label="simulations",
+        )
         for (label, values, colour), marker in zip(_coloured(points), "o*DP^v"):
             if name in values and output in values:
-                ax.plot(values[name], values[output], marker, color=colour, ms=11 if marker == "*" else 6, label=label)
+                ax.plot(
+                    values[name],
+                    values[output],
+                    marker,
+                    color=colour,
+                    ms=11 if marker == "*" else 6,
+                    label=label,
+                )
         for level in limits[name]:
             ax.axvline(level, color=style.INK, lw=1, ls="--")
         if threshold is not None:
@@ -78,7 +100,9 @@ def exceedance(
         ax.plot(levels, odds, color=colour, label=f"{name}: stated")
     for name, values, colour in _coloured(observed):
         ax.plot(levels, np.mean(values[:, None] > levels, axis=0), "--", color=colour, label=f"{name}: fired")
-    ax.set(xlabel=style.text(label), ylabel="probability", ylim=(-0.02, 1.02), xscale="log" if log else "linear")
+    ax.set(
+        xlabel=style.text(label), ylabel="probability", ylim=(-0.02, 1.02), xscale="log" if log else "linear"
+    )
     figure.legend(loc="outside right center")
     return figure
 

@@ -103,7 +103,9 @@ def test_a_limit_is_held_with_the_stated_probability(formula, wanted, dof):
 def test_a_limit_is_held_under_scatter_and_on_both_sides(formula):
     design = best_shot(formula(ramp, SQUARE), "y", below={"cost": 0.5}, scatter={"a": 0.2})
     assert design["a"] == pytest.approx(0.5 - 0.2 * norm.ppf(0.9), abs=0.01)
-    design = best_shot(formula(ramp, SQUARE), "y", above={"cost": -0.2}, below={"cost": 0.5}, scatter={"a": 0.2})
+    design = best_shot(
+        formula(ramp, SQUARE), "y", above={"cost": -0.2}, below={"cost": 0.5}, scatter={"a": 0.2}
+    )
     assert norm.cdf(0.5, design["a"], 0.2) - norm.cdf(-0.2, design["a"], 0.2) == pytest.approx(0.9, abs=0.01)
 
 
@@ -158,7 +160,9 @@ def test_a_design_stays_near_the_simulations_or_says_that_it_cannot():
     design = best_shot(model, "y")
     assert 0.03 < design["a"] - design["b"] < 0.2 and not model.predict(design).outside
     with pytest.warns(UserWarning, match="No simulation is near"):
-        assert best_shot(model, "y", {"a": (0.8, 1), "b": (0, 0.2)}).expected["y"] == pytest.approx(1, abs=0.01)
+        assert best_shot(model, "y", {"a": (0.8, 1), "b": (0, 0.2)}).expected["y"] == pytest.approx(
+            1, abs=0.01
+        )
 
 
 def test_a_designed_pulse_is_within_its_limits_and_looks_like_one():

@@ -20,7 +20,9 @@ class Linear(icflib.Model):
         height, middle = rng.uniform(0.5, 1.5, (60, 1)), rng.uniform(1.6, 2.4, (60, 1))
         inputs = {"a": np.linspace(-2, 2, 60), "pulse": height * np.exp(-(((TIME - middle) / 0.5) ** 2))}
         inputs |= {"wall": np.array(["Au", "U"] * 30), "same": np.ones(60)}
-        outputs = {k: y.numpy() for k, y in self.law(*(torch.tensor(inputs[k]) for k in ("a", "pulse"))).items()}
+        outputs = {
+            k: y.numpy() for k, y in self.law(*(torch.tensor(inputs[k]) for k in ("a", "pulse"))).items()
+        }
         self.scaling = icflib.Scaling.fit(icflib.Dataset(inputs, outputs, axes={"pulse": [TIME]}))
         self.device, self.spread = torch.device("cpu"), {}
         residuals = {"sum": [1.0, 0], "time": [0.8, 0.6], "power": [0, 1.0]}
@@ -31,7 +33,12 @@ class Linear(icflib.Model):
     @staticmethod
     def law(a, pulse):
         time = pulse @ torch.tensor(TIME) / pulse.sum(1)
-        return {"sum": a + 0.1 * pulse.sum(1), "time": time, "power": 10**a, "trace": a[:, None] * pulse[:, 18:21]}
+        return {
+            "sum": a + 0.1 * pulse.sum(1),
+            "time": time,
+            "power": 10**a,
+            "trace": a[:, None] * pulse[:, 18:21],
+        }
 
     def scaled(self, u, fields):
         x = self.scaling.physical_inputs(u)
@@ -44,7 +51,9 @@ class Linear(icflib.Model):
 ENERGY = 0.5 * np.pi**0.5
 
 
-@given(st.floats(0.05, 0.99), st.sampled_from([3.0, np.inf]), st.booleans(), st.sampled_from(["sum", "power"]))
+@given(
+    st.floats(0.05, 0.99), st.sampled_from([3.0, np.inf]), st.booleans(), st.sampled_from(["sum", "power"])
+)
 def test_the_odds_of_an_interval_are_its_level(level, dof, noise, name):
     prediction = Linear(0.3, 0.2, dof).at([-1, 0.5])
     low, high = prediction.interval(name, level, noise)

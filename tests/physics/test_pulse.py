@@ -19,7 +19,8 @@ def test_more_power_is_faster_and_more_mass_slower():
 
 
 def test_the_rise_has_a_best_time():
-    early, timed, late = run(rise=[2.6, 3.5, 4.8], end=[7.3, 8.2, 9.5])["downscattered_ratio"]
+    found = run(rise=[2.4, 3.4, 4.8], end=[7.1, 8.1, 9.5])
+    early, timed, late = found["aspect_ratio"] / found["velocity"] ** 2  # which falls with the adiabat
     assert timed > max(early, late)
 
 

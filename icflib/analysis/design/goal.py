@@ -37,7 +37,7 @@ class Limit(NamedTuple):
 
 @dataclass
 class Goal:
-    """Maximise `sign` × `output` plus `explore` spreads or, given a scaled `threshold`, the odds of passing."""
+    """Maximise `sign` × `output` plus `explore` spreads, or the odds of passing a scaled `threshold`."""
 
     model: Model
     output: str

@@ -58,8 +58,9 @@ class Region:
                 (energies <= self.energy.get(name, np.inf)) & (peaks <= self.peak.get(name, np.inf))
             ).any():
                 raise InputError(
-                    f"No simulated {name!r} is within the limits: their energies start at {energies.min():.4g} "
-                    f"and their peaks at {peaks.min():.4g}. The energy is the integral along the signal's axis."
+                    f"No simulated {name!r} is within the limits: their energies start at "
+                    f"{energies.min():.4g} and their peaks at {peaks.min():.4g}. "
+                    "The energy is the integral along the signal's axis."
                 )
 
     def _by_signal(self, what: str, given: Any) -> dict[str, float]:

@@ -16,7 +16,9 @@ CANDIDATES, STARTS, MOST_STARTS = 384, 3, 6
 ROUGH, FINE, ROUNDS = 15, 40, 4  # steps from each start, steps from the best, and corrections of the limits
 PENALTY = 100.0  # merit lost for each unit by which limits are broken
 RIVALS, ERRORS = 192, 256  # designs and draws of the model's error that measure the optimiser's curse
+SCREENING = 4  # deliveries that rank the candidates
 POPULATION = 32
+HOPELESS = 0.2  # of an output's standard deviation: a limit that a search misses by this much cannot be met
 
 
 class Search:
@@ -33,18 +35,19 @@ class Search:
         self.differentiable = _differentiable(goal, self.candidates[:1])
 
     def best(self, also: Tensor | None = None, curse: bool = True) -> Tensor:
-        """`also` holds more points to start from. A design that will be checked need not allow for the `curse`."""
+        """`also` holds more points to start from. A design that will be checked needs no `curse`."""
         if also is not None:
             self.candidates = torch.cat([self.candidates, also])
-        # One delivery, the design itself, is enough to rank random points.
-        plain = self._score(self._rows(self.candidates, 0 * self.offsets[:1]), self.candidates)
-        self.candidates = self.candidates[plain.argsort(descending=True, stable=True)]
+        scores = self._score(self._rows(self.candidates, self.offsets[:SCREENING]), self.candidates)
+        self.candidates = self.candidates[scores.argsort(descending=True, stable=True)]
         u = self._settle(self._pick(torch.stack([self._climb(start, ROUGH) for start in self._starts()])))
         self.optimism = self._curse(u) if curse else {}
         for attempt in range(ROUNDS if self.goal.limits else 0):
             exact = Outlook(self.goal, u, self.optimism).margins()
             self.offsets = self.goal.offsets(u)
             assumed = self._rows(u[None])[0, 1:-1]
+            if (assumed < -HOPELESS).any() and attempt:
+                break
             if (exact >= 0).all() and (torch.minimum(exact, assumed) > exact - 0.003).all():
                 break
             self.corrections = self.corrections + assumed - exact + SAFETY * 3 ** (attempt + 1)
@@ -52,10 +55,14 @@ class Search:
         return u
 
     def _starts(self) -> Tensor:
-        """The best candidate of each combination of categories, or the best few."""
-        _, kinds = np.unique(self.candidates[:, ~self.free].numpy().round(6), axis=0, return_inverse=True)
-        firsts = np.sort(np.unique(kinds, return_index=True)[1])[:MOST_STARTS].tolist()
-        return self.candidates[list(dict.fromkeys([*firsts, *range(STARTS)]))[: max(STARTS, len(firsts))]]
+        """The best candidate of each combination of categories, and the best few that lie well apart."""
+        u = self.candidates
+        _, kinds = np.unique(u[:, ~self.free].numpy().round(6), axis=0, return_inverse=True)
+        chosen = np.sort(np.unique(kinds, return_index=True)[1])[:MOST_STARTS].tolist()
+        while len(chosen) < STARTS:
+            distances = torch.cdist(u, u[chosen]).amin(1)
+            chosen.append(int((distances >= 0.5 * distances.median()).double().argmax()))
+        return u[chosen]
 
     def _values(self, u: Tensor, centres: Tensor, sizes: Tensor) -> Tensor:
         """`(N, 2 + limits)`: the merit, the limits' margins and the support's."""
@@ -161,9 +168,10 @@ class Search:
         The rivals lie between the design and the other points that the search has seen.
         """
         goal, rng, names = self.goal, self.rng, self.goal.names
-        others = torch.cat([*self.visited, self.candidates[:POPULATION]])
-        others = others[rng.integers(len(others), size=RIVALS)]
-        u = torch.where(self.free, best.lerp(others, torch.from_numpy(rng.random((RIVALS, 1)) ** 2)), others)
+        pools = torch.cat(self.visited), self.candidates[: len(self.candidates) // 2]
+        others = torch.cat([pool[rng.integers(len(pool), size=RIVALS // 2)] for pool in pools])
+        shares = torch.from_numpy(1.3 * rng.random((RIVALS, 1))).square().clamp(max=1)
+        u = torch.where(self.free, best.lerp(others, shares), others)
         u = torch.cat([best[None], u[self.region.allows(u)]])
         centres, sizes = goal.centres(u, 0 * self.offsets[:1]), goal.sizes(u)
         centres = centres + goal.centres(best[None], self.offsets) - centres[0]
