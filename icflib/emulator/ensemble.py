@@ -6,6 +6,7 @@ covariances. On networks this small the eigenvectors cost little, and it converg
 
 from __future__ import annotations
 
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,10 +14,16 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-DEPTH, BATCH = 3, 512
+from icflib.runtime import side_by_side, stop_if_cancelled
+
+DEPTH = 3
 RATE, MOMENTUM, MEMORY = 0.03, 0.95, 0.99
-REBASE_EVERY = 25  # steps
-PENALTY = 3e-4  # on the squared weights, against the summed squared error
+REBASE_EVERY = 40  # steps
+# The penalty on squared weights, against the summed squared error: a least value, and a multiple of the
+# held-out error. The second is a normal prior on the weights, and keeps a network from learning noise.
+LEAST_PENALTY, PRIOR = 1e-4, 1.0
+SPARSITY = 0.0
+OUTLYING = 2.0  # errors above this many times the held-out root mean square count linearly
 
 
 class Soap:
@@ -26,23 +33,49 @@ class Soap:
         members, rows, columns = weights.shape
         self.mean, self.square = torch.zeros_like(weights), torch.zeros_like(weights)
         self.left, self.right = (weights.new_zeros(members, size, size) for size in (rows, columns))
-        self.bases: list[Tensor] = []
+        self.bases = [_eigenvectors(side) for side in (self.left, self.right)]
 
-    def direction(self, gradient: Tensor, step: int) -> Tensor:
-        """The update for step 1, 2, ..., to be multiplied by the rate."""
-        self.left.baddbmm_(gradient, gradient.mT, beta=MEMORY)
-        self.right.baddbmm_(gradient.mT, gradient, beta=MEMORY)
-        if step < 5 or step % REBASE_EVERY == 0:
-            self.bases = [_eigenvectors(side) for side in (self.left, self.right)]
+    def update(self, weights: Tensor, gradient: Tensor, step: int, rate: float) -> None:
+        """Take step 1, 2, ... The running `mean` and `square` are kept in the eigenbases."""
+        if step < 16 or step % 2 == 0:
+            self.left.baddbmm_(gradient, gradient.mT, beta=MEMORY**2)
+            self.right.baddbmm_(gradient.mT, gradient, beta=MEMORY**2)
         a, b = self.bases
-        self.mean.lerp_(gradient, 1 - MOMENTUM)
-        self.square.lerp_((a.mT @ gradient @ b).square(), 1 - MEMORY)
-        size = (self.square / (1 - MEMORY**step)).sqrt() + 1e-8
-        return a @ (a.mT @ self.mean @ b / size) @ b.mT / (1 - MOMENTUM**step)
+        if step in (1, 2, 4, 8, 16) or step % REBASE_EVERY == 0:
+            mean = a @ self.mean @ b.mT
+            a, b = self.bases = [_eigenvectors(side) for side in (self.left, self.right)]
+            self.mean = a.mT @ mean @ b
+        turned = a.mT.bmm(gradient).bmm(b)
+        self.mean.lerp_(turned, 1 - MOMENTUM)
+        self.square.mul_(MEMORY).addcmul_(turned, turned, value=1 - MEMORY)
+        direction = self.square.add(1e-18).rsqrt_().mul_(self.mean)
+        weights.baddbmm_(
+            a.bmm(direction), b.mT, alpha=-rate * (1 - MEMORY**step) ** 0.5 / (1 - MOMENTUM**step)
+        )
 
 
 def _eigenvectors(covariance: Tensor) -> Tensor:
     return torch.linalg.eigh(covariance.double()).eigenvectors.to(covariance.dtype)
+
+
+@dataclass(frozen=True)
+class EnsemblePlan:
+    """How much to train. It depends on the size of the data alone, so a seed gives the same networks."""
+
+    members: int
+    width: int
+    batch: int
+    steps: int
+
+    @classmethod
+    def for_table(cls, runs: int, effort: float) -> EnsemblePlan:
+        if runs <= 600:
+            members, width, batch, steps = 6, 48, 256, min(5 * runs, 2000)
+        elif runs <= 8000:
+            members, width, batch, steps = 4, 64, 256, 2400
+        else:
+            members, width, batch, steps = 2, 96, 512, 3000 * (runs / 20_000) ** 0.4
+        return cls(members, width, batch, max(1, round(effort * steps)))
 
 
 @dataclass
@@ -57,28 +90,87 @@ class NetworkEnsemble:
         return x
 
     @classmethod
-    def fit(
-        cls, u: Tensor, y: Tensor, folds: np.ndarray, rng: np.random.Generator, steps: int
+    def start(
+        cls, inputs: int, columns: int, plan: EnsemblePlan, rng: np.random.Generator
     ) -> NetworkEnsemble:
-        """Member k learns the runs whose entry in `folds` is not k."""
-        members, width = int(folds.max()) + 1, 48 if len(u) <= 1000 else 64
-        sizes = [u.shape[1], *[width] * DEPTH, y.shape[1]]
-        start = [rng.normal(size=(members, a + 1, b)) * 0.5 / a**0.5 for a, b in zip(sizes, sizes[1:])]
-        start[-1] *= 0.1
-        committee = cls([torch.tensor(w, dtype=torch.float32, device=u.device) for w in start])
-        sees = torch.as_tensor(folds != np.arange(members)[:, None], device=u.device)
-        committee._train(u.float(), y.float(), sees, rng, steps)
-        return committee
+        sizes = [inputs, *[plan.width] * DEPTH, columns]
+        layers = [rng.normal(size=(plan.members, a + 1, b)) * 0.5 / a**0.5 for a, b in zip(sizes, sizes[1:])]
+        layers[-1] *= 0.1
+        return cls([torch.tensor(layer, dtype=torch.float32) for layer in layers])
 
-    def _train(self, u: Tensor, y: Tensor, sees: Tensor, rng: np.random.Generator, steps: int) -> None:
-        states = [Soap(layer) for layer in self.layers]
-        strength = PENALTY / len(u) * y.square().sum(1).mean() + 1e-12
-        for step in range(1, steps + 1):
-            rows = torch.as_tensor(rng.permutation(len(u))[:BATCH], device=u.device)
-            layers = [layer.detach().requires_grad_() for layer in self.layers]
-            misfit = ((NetworkEnsemble(layers)(u[rows]) - y[rows]).square().sum(2) * sees[:, rows]).mean(1)
-            loss = misfit + strength * sum(layer[:, :-1].square().sum((1, 2)) for layer in layers)
-            gradients = torch.autograd.grad((loss + 1e-12).log().sum(), layers)
-            rate = RATE * min(step / 20, 1 - (step - 1) / steps)
-            for layer, state, gradient in zip(self.layers, states, gradients):
-                layer.sub_(state.direction(gradient, step), alpha=rate)
+    def trained(
+        self,
+        u: Tensor,
+        y: Tensor,
+        fields: Sequence[slice],
+        fold: Tensor,
+        plan: EnsemblePlan,
+        rng: np.random.Generator,
+    ) -> NetworkEnsemble:
+        """These networks after `plan.steps` more steps, taken in two stacks side by side.
+
+        Member k never sees the leading runs whose `fold` is k. `fields` are the columns of `y`, by field.
+        """
+        hidden = (
+            F.pad(fold, (0, len(u) - len(fold)), value=-1) == torch.arange(plan.members).to(fold)[:, None]
+        )
+
+        def train(job: tuple[Tensor, np.random.Generator]) -> list[Tensor]:
+            layers = [layer[job[0]].to(u.device) for layer in self.layers]
+            _train(layers, (u - 0.5).float(), Loss(y, fields, hidden[job[0]]), plan, job[1])
+            return layers
+
+        stacks = side_by_side(train, zip(torch.arange(plan.members).chunk(2), rng.spawn(2)), u.device)
+        return NetworkEnsemble([torch.cat(layers) for layers in zip(*stacks)])
+
+
+def _train(layers: list[Tensor], x: Tensor, loss: Loss, plan: EnsemblePlan, rng: np.random.Generator) -> None:
+    """Change `layers` in place. Backpropagation is written out, since autograd would take a third longer."""
+    states, weights = [Soap(layer) for layer in layers], [layer[:, :-1] for layer in layers]
+    for step, rows in zip(range(1, plan.steps + 1), _batches(len(x), plan.batch, rng, x.device)):
+        stop_if_cancelled()
+        inputs, sums = [x[rows].expand(len(layers[0]), -1, -1)], list[Tensor]()
+        for layer, own in zip(layers, weights):
+            inputs += [F.silu(sums[-1])] if sums else []
+            sums.append(torch.baddbmm(layer[:, -1:], inputs[-1], own))
+        slope, penalty = loss.slopes(sums.pop(), rows)
+        rate = RATE * min(step / 20, 1 - (step - 1) / plan.steps)
+        for layer, own, state in zip(layers[::-1], weights[::-1], states[::-1]):
+            by_weights = inputs.pop().mT.bmm(slope).addcmul_(own, penalty)
+            gradient = torch.cat([by_weights, slope.sum(1, keepdim=True)], 1)
+            if sums:
+                slope = torch.ops.aten.silu_backward(slope.bmm(own.mT), sums.pop())
+            elif SPARSITY:
+                gradient[:, :-1].addcmul_(own, SPARSITY * penalty / (own.norm(dim=2, keepdim=True) + 1e-2))
+            state.update(layer, gradient, step, rate)
+
+
+def _batches(count: int, size: int, rng: np.random.Generator, device: torch.device) -> Iterator[Tensor]:
+    while True:
+        yield from torch.as_tensor(rng.permutation(count), device=device).tensor_split(-(-count // size))
+
+
+class Loss:
+    """A pseudo-Huber loss of each field, over that field's recent error, so that all improve alike.
+
+    Shapes are (members, runs, fields).
+    """
+
+    def __init__(self, y: Tensor, fields: Sequence[slice], hidden: Tensor) -> None:
+        self.y, self.hidden = y.nan_to_num().float(), hidden[..., None]
+        self.present = y[:, [own.start for own in fields]].isfinite().float()
+        self.field_of = torch.block_diag(*(self.y.new_ones(own.stop - own.start, 1) for own in fields))
+        self.sums = self.y.new_full((2, 2, len(hidden), 1, len(fields)), 1e-3)  # recent errors, and counts
+
+    def slopes(self, guess: Tensor, rows: Tensor) -> tuple[Tensor, Tensor]:
+        """The slope by `guess`, and that by each member's weights over their values."""
+        error = guess - self.y[rows]
+        squared, present = error.square() @ self.field_of, self.present[rows]
+        masks = torch.stack([present * ~self.hidden[:, rows], present * self.hidden[:, rows]])
+        self.sums.lerp_(torch.stack([masks * squared, masks]).sum(3, keepdim=True), 0.1)
+        seen, held_out = (self.sums[0] + 1e-12) / (self.sums[1] + 1e-12)
+        held_out = held_out.maximum(seen)
+        weight = 1 / (seen + 0.2 * seen.mean(2, keepdim=True) + 1e-9)
+        penalty = (weight * (LEAST_PENALTY + PRIOR * held_out)).mean(2, keepdim=True) / len(self.y)
+        each = masks[0] * weight / len(rows) * (1 + squared / (OUTLYING**2 * held_out)).rsqrt()
+        return error * (each @ self.field_of.T), penalty

@@ -1,17 +1,47 @@
-"""`emulate`: a fast and accurate model of a table of simulations."""
+"""`emulate`: the most accurate model that we can make of a table of simulations.
+
+1. Each output is scaled and reduced to principal components (`targets`).
+2. Four candidates learn those: a linear trend, small networks (`ensemble`), Gaussian processes
+   (`gaussian_process`), and the networks corrected by the processes.
+3. Each candidate predicts runs that it has not seen, and those errors set its weight (`blend`).
+4. The blend's held-out errors give the error bars (`uncertainty`).
+
+The networks learn from every run. Everything else uses at most `MOST_SCORED` runs, so its cost is bounded.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Mapping
+from dataclasses import replace
+from math import inf, nan
+from numbers import Integral, Real
+from typing import Any
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from icflib.data.dataset import Dataset
+from icflib.data.placeholders import without_placeholders
+from icflib.data.provenance import simulations_digest
 from icflib.data.scaling import Scaling
-from icflib.emulator.emulator import Emulator
-from icflib.emulator.targets import PrincipalComponents, Targets, TrainingSet
-from icflib.runtime import choose_device
+from icflib.emulator import blend
+from icflib.emulator.blend import CORRECTED, EXPECTED, FITTED, LINEAR, NETWORKS, PROCESS, UNSEEN
+from icflib.emulator.emulator import Emulator, FieldGroup
+from icflib.emulator.ensemble import EnsemblePlan, NetworkEnsemble
+from icflib.emulator.gaussian_process import GaussianProcess, in_pieces, squared_distances
+from icflib.emulator.targets import TrainingSet
+from icflib.emulator.uncertainty import Distance, ErrorModel, error_lengths
+from icflib.errors import InputError
+from icflib.runtime import choose_device, device_for, one_thread, side_by_side
+
+MOST_SCORED = 3000
+LEAST_RUNS = 6
+ITERATIONS = 110  # of a kernel's optimiser
+PILOT = 0.15  # the share of the networks' steps that comes before the processes
+HOPELESS = 40  # networks stop there if their squared error is this many times the processes', in every field
+MOST_RECORDED = 2000
+OTHER_ORDERS = (1, 4)  # of the Matérn kernel, to try beside 2
 
 
 def emulate(
@@ -23,16 +53,186 @@ def emulate(
     effort: float = 1.0,
 ) -> Emulator:
     """Fit an emulator. `log` overrides which quantities are logged, and `effort` scales the training."""
-    scaling, rng, where = Scaling.fit(sims, log), np.random.default_rng(seed), choose_device(device)
-    sims = sims[rng.permutation(len(sims))[:1000]]
-    values = {
-        k: y.to(where, torch.float64).reshape(len(y), -1) for k, y in scaling.scale_outputs(sims).items()
-    }
-    values = {k: torch.where(y.isnan(), y.nanmean(0).nan_to_num(), y) for k, y in values.items()}
-    coded = {
-        k: PrincipalComponents.fit(scaling.fields[k], y, k not in scaling.splits) for k, y in values.items()
-    }
-    u = scaling.scale_inputs(scaling.input_matrix(sims)).to(where)
-    targets = Targets({name: code for name, (code, _) in coded.items()})
-    training = TrainingSet(scaling, targets, u, torch.cat([c for _, c in coded.values()], dim=1), values)
-    return Emulator.fit(training, u, rng, 0.3 * effort)
+    if not isinstance(sims, Dataset):
+        raise InputError(f"`emulate` takes a Dataset, such as `read` returns, not a {type(sims).__name__}.")
+    if not isinstance(seed, Integral) or seed < 0:
+        raise InputError(f"The seed is {seed!r}; give a whole number that is not negative.")
+    clean = without_placeholders(sims)
+    emulator = fit_emulator(Scaling.fit(clean, log), clean, seed=seed, effort=effort, device=device)
+    emulator.record["simulations"] = simulations_digest(sims)
+    return emulator
+
+
+@one_thread()
+@torch.enable_grad()
+def fit_emulator(
+    scaling: Scaling,
+    data: Dataset,
+    reference: Tensor | None = None,
+    *,
+    seed: Any = 0,
+    effort: float = 1.0,
+    device: str | torch.device = "auto",
+) -> Emulator:
+    """`reference` holds the scaled inputs at which errors matter, if those are not spread as the runs are."""
+    if not isinstance(effort, Real) or not 0 < effort < inf:
+        raise InputError(f"`effort` must be a positive number; got {effort!r}.")
+    rng, home = np.random.default_rng(seed), choose_device(device)
+    where = device_for(min(len(data), MOST_SCORED) ** 3, home)
+    training = TrainingSet.of(scaling, data, where, MOST_SCORED, rng)
+    emulator = EmulatorFit(training, rng, float(effort)).emulator(
+        None if reference is None else reference.to(where)
+    )
+    return emulator if where == home else Emulator.from_state(emulator.state(), home)
+
+
+ProcessFits = list[tuple[GaussianProcess, Tensor]]  # for each fold, a process and its leave-one-out variances
+
+
+class EmulatorFit:
+    """The stages of one fit. `u` and `y` are the inputs and the coefficients of the scored runs."""
+
+    def __init__(self, training: TrainingSet, rng: np.random.Generator, effort: float) -> None:
+        self.training, self.targets, self.rng = training, training.targets, rng
+        self.u, self.y = training.u[: training.scored], training.coefficients[: training.scored]
+        for name, values in training.values.items():
+            if (count := int(values.isfinite().any(1).sum())) < LEAST_RUNS:
+                raise InputError(
+                    f"{name!r} has values at {count} distinct inputs, and an emulator needs {LEAST_RUNS}."
+                )
+        trends = [blend.linear_trend(self.u, self.y[:, own]) for own in self.targets.columns.values()]
+        self.linear, self.by_trend = (torch.cat(parts, -1) for parts in zip(*trends))
+        self.effort = effort * bool((self.y - self.by_trend[UNSEEN]).square().nanmean(0).sum() > blend.EXACT)
+        self.plan = EnsemblePlan.for_table(len(training.u), self.effort)
+        self.fold = torch.as_tensor(rng.permutation(len(self.u)) % self.plan.members, device=self.u.device)
+        self.rows = [self.y[:, own].isfinite().any(1).nonzero()[:, 0] for _, own in self.targets.groups]
+
+    def emulator(self, reference: Tensor | None) -> Emulator:
+        """The networks get a short training first, and the rest only if they might catch up."""
+        pilot = max(1, round(PILOT * self.plan.steps))
+        networks = self._trained(
+            NetworkEnsemble.start(self.u.shape[1], self.y.shape[1], self.plan, self.rng), pilot
+        )
+        filled = torch.where(self.y.isnan(), networks(self.u).mean(0), self.y)
+        fits = self._processes(filled)
+        guesses, solutions = self._guesses(networks, fits, filled)
+        if self._networks_have_hope(guesses):
+            networks = self._trained(networks, self.plan.steps - pilot)
+            guesses, solutions = self._guesses(networks, fits, filled)
+
+        weights = self.y.new_empty(len(guesses), self.y.shape[1])
+        for own in self.targets.columns.values():
+            weights[:, own] = blend.blend_weights(self.y[:, own] - guesses[:, UNSEEN, :, own])[:, None]
+        blended, share = (weights[:, None, None] * guesses).sum(0), weights[NETWORKS] + weights[CORRECTED]
+        groups, importance = [], self._importance(reference)
+        for (names, columns), own, solved in zip(self.targets.groups, fits, solutions):
+            solved = (weights[PROCESS:, None, columns] * solved).sum(1) / len(own)
+            processes = [
+                GaussianProcess(p.kernel, p.u, part) for (p, _), part in zip(own, solved) if part.any()
+            ]
+            groups.append(FieldGroup(processes, self._error_model(own[0][0], names, blended, importance)))
+        lengths = torch.stack([error_lengths(own[0][0], self.rng) for own in fits])
+        emulator = Emulator(
+            scaling=self.training.scaling,
+            targets=self.targets,
+            linear=self.linear * weights[LINEAR],
+            networks=networks if share.any() else NetworkEnsemble([]),
+            share=share,
+            groups=groups,
+            lengths=lengths.pow(-2).mean(0).rsqrt(),
+            runs=len(self.training.u),
+            device=self.u.device,
+            record=self._record(weights, blended[UNSEEN]),
+        )
+        self._estimate_errors(emulator, blended[EXPECTED], reference)
+        return emulator
+
+    def _trained(self, start: NetworkEnsemble, steps: int) -> NetworkEnsemble:
+        u, y, fields = self.training.u, self.training.coefficients, list(self.targets.columns.values())
+        return start.trained(u, y, fields, self.fold, replace(self.plan, steps=steps), self.rng)
+
+    def _processes(self, filled: Tensor) -> list[ProcessFits]:
+        """Each group's processes, conditioned on all the runs that have any of its fields.
+
+        A kernel never sees its fold. In `filled`, the networks stand in for the fields that a run lacks.
+        """
+        groups, count = self.targets.groups, 3 if self.plan.members % 3 == 0 else 2
+        iterations = round(self.effort * ITERATIONS / len(groups) ** 0.4)
+        orders = OTHER_ORDERS if iterations >= 30 else ()
+
+        def fit(job: tuple[tuple[int, ...], np.random.Generator]) -> tuple[GaussianProcess, Tensor]:
+            (group, fold), rng = job
+            rows, columns = self.rows[group], groups[group][1]
+            seen = np.flatnonzero((self.fold[rows] % count != fold).cpu().numpy())
+            return GaussianProcess.fit(
+                self.u[rows], filled[rows, columns], rng, iterations, seen if len(seen) else None, orders
+            )[::2]
+
+        jobs = list(np.ndindex(len(groups), count))
+        done = side_by_side(fit, zip(jobs, self.rng.spawn(len(jobs))), self.u.device)
+        return [done[start : start + count] for start in range(0, len(done), count)]
+
+    def _guesses(
+        self, networks: NetworkEnsemble, fits: list[ProcessFits], filled: Tensor
+    ) -> tuple[Tensor, list[Tensor]]:
+        """All four candidates' guesses, and each group's solutions."""
+        members, solutions = networks(self.u), []
+        guesses = torch.stack([self.by_trend, *[blend.ensemble_guesses(members, self.fold)] * 3])
+        for (_, columns), rows, own in zip(self.targets.groups, self.rows, fits):
+            guesses[PROCESS:, :, rows, columns], solved = blend.process_guesses(
+                own, filled[rows, columns], members[:, rows, columns], self.fold[rows]
+            )
+            solutions.append(solved)
+        return guesses, solutions
+
+    def _networks_have_hope(self, guesses: Tensor) -> bool:
+        squared = (self.y - guesses[:, UNSEEN]).square().nansum(1)
+        by_field = torch.stack([squared[:, own].sum(1) for own in self.targets.columns.values()], 1)
+        return bool((by_field[NETWORKS] < HOPELESS * by_field[PROCESS]).any())
+
+    def _importance(self, reference: Tensor | None) -> Tensor:
+        """How much of `reference` each run stands for. Chosen runs crowd where the map is hard."""
+        if reference is None:
+            return torch.ones_like(self.u[:, 0])
+        nearest = [squared_distances(part, self.u).argmin(1) for part in in_pieces(reference, len(self.u))]
+        return torch.bincount(torch.cat(nearest), minlength=len(self.u)).double() + 0.01
+
+    def _error_model(
+        self, process: GaussianProcess, names: list[str], blended: Tensor, importance: Tensor
+    ) -> ErrorModel:
+        errors = ErrorModel(Distance.fit(process, self.rng), {})
+        for name in names:
+            held_out, fitted = (self.training.residuals(name, blended[way]) for way in (EXPECTED, FITTED))
+            errors.add(name, self.u, self.training.values[name], held_out, fitted, importance)
+        return errors
+
+    def _estimate_errors(self, emulator: Emulator, held_out: Tensor, reference: Tensor | None) -> None:
+        """Fill in `mse` and `error`."""
+        for (names, _), group in zip(self.targets.groups, emulator.groups):
+            assert isinstance(group.errors, ErrorModel)
+            for name in names:
+                if reference is None:
+                    squared = float(self.training.residuals(name, held_out).square().nanmean())
+                    variance = float(group.errors.fields[name].variance.mean())
+                else:
+                    squared = group.errors.mean_square(name, reference)
+                    variance = float(emulator.scaled(reference[:256], [name])[name].var(0).mean())
+                emulator.mse[name] = squared * emulator.scaling.fields[name].span ** 2
+                varied = self.targets.codes[name].basis.any()
+                emulator.error[name] = (squared / max(variance, squared, 1e-30)) ** 0.5 if varied else nan
+
+    def _record(self, weights: Tensor, held_out: Tensor) -> dict[str, Any]:
+        scaling, r2, means = self.training.scaling, {}, {}
+        for name in scaling.outputs:
+            y, guess = self.training.values[name], self.targets.decode(name, held_out)
+            variance = float((y - y.nanmean(0)).square().nanmean())
+            r2[name] = 1 - float((y - guess).square().nanmean()) / variance if variance > 1e-24 else nan
+            if not scaling.fields[name].shape:
+                means[name] = scaling.fields[name].unscale(guess[:MOST_RECORDED, 0]).cpu().numpy()
+        shares = weights[:, [own.start for own in self.targets.columns.values()]].mean(1).tolist()
+        parts = [f"{name} {share:.0%}" for name, share in zip(blend.NAMES, shares) if share >= 0.005]
+        return {
+            "chosen": f"The mean weights in the blend are: {', '.join(parts)}.",
+            "held_out": {"rows": self.training.runs[: min(len(self.u), MOST_RECORDED)], "mean": means},
+            "r2": r2,
+        }

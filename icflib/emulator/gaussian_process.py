@@ -1,6 +1,6 @@
 """A Gaussian process whose kernel learns where the function changes fast and where it is large.
 
-    k(x, x') = s(x) s(x') Matern52(|z(x) - z(x')|)
+    k(x, x') = s(x) s(x') Matern(|z(x) - z(x')|)
 
 z stretches each input and adds the output of a small network, which also gives log s. All the columns of
 the targets share the kernel. The leave-one-out formulas are those of Rasmussen and Williams, Gaussian
@@ -9,7 +9,7 @@ Processes for Machine Learning (2006), chapter 5.
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -18,18 +18,46 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from icflib.runtime import stop_if_cancelled
+
 HIDDEN, EXTRA_AXES, WAVES = 16, 3, 4
 LEAST_NOISE = 1e-10  # of the prior variance
-MOST_FOR_KERNEL = 500  # runs that the kernel's parameters are learned from
+WHOLE, BLOCK, MOST_BLOCKS = 400, 256, 4  # a kernel is learned from so many runs at once, or else in blocks
+ENTRIES = 2**16  # of a covariance matrix, that are computed at once: they then stay in the cache
+# Matérn's kernel of order p + 1/2 is exp(-r) times the polynomial in r with the coefficients MATERN[p].
+MATERN = ((1,), (1, 1), (1, 1, 1 / 3), (1, 1, 2 / 5, 1 / 15), (1, 1, 3 / 7, 2 / 21, 1 / 105))
 
 
 def squared_distances(a: Tensor, b: Tensor) -> Tensor:
-    return torch.addmm(a.square().sum(1, keepdim=True) + b.square().sum(1), a, b.T, alpha=-2).clamp_min(0)
+    """Between the rows of `(..., N, axes)` and those of `(..., M, axes)`."""
+    left = torch.cat([-2 * a, a.square().sum(-1, keepdim=True), torch.ones_like(a[..., :1])], -1)
+    right = torch.cat([b, torch.ones_like(b[..., :1]), b.square().sum(-1, keepdim=True)], -1)
+    return (left @ right.mT).clamp_min_(0)
+
+
+def in_pieces(rows: Tensor, width: int) -> Sequence[Tensor]:
+    """Split `rows` so that a matrix of `width` entries for each row is of a size that suits the device."""
+    return rows.split(max(16, ENTRIES * (1 if rows.device.type == "cpu" else 256) // width))
+
+
+def _distance_and_decay(za: Tensor, zb: Tensor) -> tuple[Tensor, Tensor]:
+    """r and exp(-r), by way of `rsqrt` and `exp2`, which take under half the time of `sqrt` and `exp`."""
+    squared = squared_distances(za, zb).add_(1e-30)
+    r = squared * squared.rsqrt()
+    return r, r.mul(-1 / np.log(2)).clamp_min_(-200).exp2_()
+
+
+def _polynomial(r: Tensor, coefficients: Sequence[float]) -> Tensor:
+    total = torch.full_like(r, coefficients[-1])
+    for coefficient in coefficients[-2::-1]:
+        total = torch.addcmul(r.new_tensor(coefficient), total, r)
+    return total
 
 
 @dataclass
 class Kernel:
     weights: dict[str, Tensor]
+    order: int = 2  # functions have this many derivatives
 
     @classmethod
     def start(cls, inputs: int, rng: np.random.Generator, device: torch.device) -> Kernel:
@@ -55,18 +83,22 @@ class Kernel:
         z = F.pad(warped * stretch, (0, EXTRA_AXES)) + 0.1 * typical * hidden @ w["bend"]
         return z, (0.2 * hidden @ w["size"]).exp()
 
+    def correlation(self, za: Tensor, zb: Tensor) -> Tensor:
+        r, decay = _distance_and_decay(za, zb)
+        return _polynomial(r, MATERN[self.order]).mul_(decay)
+
     def __call__(self, a: Tensor, b: Tensor) -> Tensor:
         (za, sa), (zb, sb) = self.features(a), self.features(b)
-        r2 = squared_distances(za, zb)
-        r = (r2 + 1e-14).sqrt()
-        return (1 + r + r2 / 3) * torch.exp(-r) * sa[:, None] * sb
+        return torch.cat([self.correlation(z, zb) * sb for z in in_pieces(za, len(b))]).mul_(sa[:, None])
 
     def noise(self, u: Tensor) -> Tensor:
         """The variance that no other run can explain: a simulator's own scatter, or rounding."""
         return (self.weights["noise"].exp() + LEAST_NOISE) * self.features(u)[1] ** 2
 
     def among(self, u: Tensor) -> Tensor:
-        return self(u, u) + torch.diag(self.noise(u))
+        covariance = self(u, u)
+        covariance.diagonal().add_(self.noise(u))
+        return covariance
 
     def penalty(self) -> Tensor:
         """Twice the negative log prior, which holds the kernel near a stationary one when runs are few."""
@@ -74,30 +106,82 @@ class Kernel:
         strengths = {"waves": 1, "bend": 1, "size": 1, "hidden": 0.1, "stretch": 0.05}
         return torch.stack([value * w[name].square().sum() for name, value in strengths.items()]).sum()
 
-    def learned(self, u: Tensor, y: Tensor, iterations: int, names: Collection[str]) -> Kernel:
-        """A kernel whose named weights maximise the posterior, with the overall variance at its best."""
-        kernel = Kernel({name: w.clone().requires_grad_(name in names) for name, w in self.weights.items()})
-        weights, count = [kernel.weights[name] for name in names], len(u)
-        optimiser = torch.optim.LBFGS(
-            weights, max_iter=iterations, history_size=20, line_search_fn="strong_wolfe"
-        )
+    def of_order(self, order: int) -> Kernel:
+        """A rougher or smoother kernel, with about the same reach."""
+        stretch = self.weights["stretch"] + np.log(order / self.order)
+        return Kernel({**self.weights, "stretch": stretch}, order)
 
-        def loss() -> Tensor:
-            optimiser.zero_grad()
-            covariance, penalty = kernel.among(u), kernel.penalty() / count
-            factor, failed = torch.linalg.cholesky_ex(covariance.detach())
-            if failed or not factor.isfinite().all():
-                return u.new_tensor(1e3)  # the line search steps back
+    def loss(self, u: Tensor, y: Tensor) -> Tensor:
+        """Twice the negative log posterior for each run, with the overall variance at its best.
+
+        `u` and `y` are `(blocks, runs, ...)`, and blocks count as independent. The slope by the large
+        matrices is written out by hand, and autograd takes it on from z, s and the noise.
+        """
+        (z, s), count = self.features(u), u.shape[0] * u.shape[1]
+        noise, y = self.weights["noise"].exp() + LEAST_NOISE, y / s[..., None]
+        with torch.no_grad():
+            r, decay = _distance_and_decay(z, z)
+            covariance = _polynomial(r, MATERN[self.order]).mul_(decay)
+            covariance.diagonal(0, 1, 2).add_(noise)
+            factor, failed = torch.linalg.cholesky_ex(covariance)
+            if failed.any() or not (volume := 2 * factor.diagonal(0, 1, 2).log().mean()).isfinite():
+                return 1e3 + 0 * noise.nan_to_num()  # the line search steps back
             inverse = torch.cholesky_inverse(factor)
             solved = inverse @ y
             misfit = (solved * y).sum() + 1e-12
-            slope = inverse / count - solved @ solved.T / misfit  # of the loss, by the covariance
-            ((covariance * slope).sum() + penalty).backward()
-            return misfit.log() + 2 * factor.diag().log().mean() + penalty.detach()
+            slope = inverse.baddbmm_(solved, solved.mT, beta=1 / count, alpha=-1 / float(misfit))
+            by_noise = slope.diagonal(0, 1, 2).sum()
+            slope.mul_(_polynomial(r, MATERN[self.order - 1]).mul_(decay)).diagonal(0, 1, 2).zero_()
+            by_z = (slope @ z - slope.sum(2, keepdim=True) * z) * (2 / (2 * self.order - 1))
+        linear = (by_z * z).sum() + by_noise * noise + 2 * (solved * y).sum() / misfit
+        return misfit.log() + volume + linear - linear.detach() + 2 * s.log().mean() + self.penalty() / count
 
-        if y.any():
-            optimiser.step(loss)
-        return Kernel({name: w.detach() for name, w in kernel.weights.items()})
+    def learned(self, u: Tensor, y: Tensor, iterations: int, names: Collection[str]) -> Kernel:
+        """A kernel whose named weights have taken so many steps towards the least `loss`."""
+        own = {name: w.clone().requires_grad_(name in names) for name, w in self.weights.items()}
+        optimiser = torch.optim.LBFGS(
+            [own[name] for name in names], max_iter=iterations, history_size=20, line_search_fn="strong_wolfe"
+        )
+
+        def evaluate() -> Tensor:
+            stop_if_cancelled()
+            optimiser.zero_grad()
+            if (loss := Kernel(own, self.order).loss(u, y)).requires_grad:
+                loss.backward()
+            return loss.detach()
+
+        if iterations and y.any():
+            optimiser.step(evaluate)
+        return Kernel({name: w.detach() for name, w in own.items()}, self.order)
+
+
+def learn_kernels(
+    u: Tensor, y: Tensor, rng: np.random.Generator, iterations: int, orders: Sequence[int] = ()
+) -> tuple[Kernel, Kernel]:
+    """The best stationary kernel, and the kernel that it becomes when set free.
+
+    Halfway, the other `orders` get a short trial, and the likeliest goes on.
+    """
+    start, some = Kernel.start(u.shape[1], rng, u.device), rng.permutation(len(u))[None, :WHOLE]
+    stationary = start.learned(u[some], y[some], 20, ["stretch", "noise"])
+    rows = some if len(u) <= WHOLE else _neighbourhoods(stationary.features(u)[0], rng)
+    u, y = u[rows], y[rows]
+    free = stationary.learned(u, y, iterations // 2 if orders else iterations, start.weights)
+    if orders:
+        trials = [free.of_order(order).learned(u, y, 8, ["stretch", "noise"]) for order in orders]
+        free = min([free, *trials], key=lambda kernel: float(kernel.loss(u, y)))
+        free = free.learned(u, y, iterations // 2, start.weights)
+    return stationary, free
+
+
+def _neighbourhoods(z: Tensor, rng: np.random.Generator) -> np.ndarray:
+    """Rows `(blocks, runs)`: a sample from each cell, after halving space along its longest axes."""
+    points, cells = z.cpu().numpy(), [np.arange(len(z))]
+    while len(cells) < MOST_BLOCKS and len(cells[0]) > 1.5 * BLOCK:
+        ordered = [cell[np.argsort(points[cell, points[cell].var(0).argmax()])] for cell in cells]
+        cells = [half for cell in ordered for half in np.array_split(cell, 2)]
+    size = min(BLOCK, *map(len, cells))
+    return np.stack([rng.permutation(cell)[:size] for cell in cells])
 
 
 @dataclass
@@ -110,34 +194,48 @@ class GaussianProcess:
 
     @classmethod
     def fit(
-        cls, u: Tensor, y: Tensor, rng: np.random.Generator, iterations: int, rows: np.ndarray | None = None
+        cls,
+        u: Tensor,
+        y: Tensor,
+        rng: np.random.Generator,
+        iterations: int,
+        rows: np.ndarray | None = None,
+        orders: Sequence[int] = (),
     ) -> tuple[GaussianProcess, Tensor, Tensor]:
         """Learn the kernel from `rows` (by default all), then condition on every run.
 
-        A stationary kernel is learned first, and then set free. Few runs can mislead the free one, so it is
-        kept only if it does better on the rows that are left over, where there are any.
-        Also returns each run's prediction from the other runs, and that prediction's variance.
+        Few runs can mislead the free kernel, so the stationary one is kept if it does better on the rows
+        that are left over. Also returns each run's prediction from the other runs, and its variance.
         """
-        start = Kernel.start(u.shape[1], rng, u.device)
-        rows = rng.permutation(len(u) if rows is None else rows)[:MOST_FOR_KERNEL]
-        stationary = start.learned(u[rows], y[rows], 20, ["stretch", "noise"])
-        fits = [cls._conditioned(stationary.learned(u[rows], y[rows], iterations, start.weights), u, y)]
-        if len(unseen := np.setdiff1d(np.arange(len(u)), rows)):
-            fits.append(cls._conditioned(stationary, u, y))
+        rows = np.arange(len(u)) if rows is None else rows
+        stationary, free = learn_kernels(u[rows], y[rows], rng, iterations, orders)
+        fits = [cls.conditioned(free, u, y)]
+        if len(unseen := np.setdiff1d(np.arange(len(u)), rows)) and len(rows) <= 2 * WHOLE:
+            fits.append(cls.conditioned(stationary, u, y))
         return min(fits, key=lambda fit: float((y - fit[1])[unseen].norm(dim=1).sum()))
 
     @classmethod
-    def _conditioned(cls, kernel: Kernel, u: Tensor, y: Tensor) -> tuple[GaussianProcess, Tensor, Tensor]:
-        factor = _factor(kernel, u)
-        solved, precision = torch.cholesky_solve(y, factor), torch.cholesky_inverse(factor).diag()
-        return cls(kernel, u, solved), y - solved / precision[:, None], 1 / precision
+    def conditioned(cls, kernel: Kernel, u: Tensor, y: Tensor) -> tuple[GaussianProcess, Tensor, Tensor]:
+        process = cls(kernel, u, y)
+        process.solved, precision = process.solve(y), torch.cholesky_inverse(process.factor).diag()
+        return process, y - process.solved / precision[:, None], 1 / precision
 
     @cached_property
     def factor(self) -> Tensor:
         return _factor(self.kernel, self.u)
 
+    @cached_property
+    def features(self) -> tuple[Tensor, Tensor]:
+        return self.kernel.features(self.u)
+
+    def solve(self, y: Tensor) -> Tensor:
+        """The inverse covariance times `y`."""
+        return torch.cholesky_solve(y, self.factor)
+
     def mean(self, u: Tensor) -> Tensor:
-        return self.kernel(u, self.u) @ self.solved
+        (z, s), (runs, sizes) = self.kernel.features(u), self.features
+        weights, parts = sizes[:, None] * self.solved, in_pieces(z, len(runs))
+        return torch.cat([self.kernel.correlation(part, runs) @ weights for part in parts]) * s[:, None]
 
     def explained(self, u: Tensor) -> Tensor:
         """E, such that the posterior covariance of points a and b is k(a, b) - E(a)^T E(b)."""
@@ -152,7 +250,7 @@ class GaussianProcess:
 
         With `own=False` the points are the runs themselves, and each leaves itself out.
         """
-        distances = squared_distances(self.kernel.features(u)[0], self.kernel.features(self.u)[0])
+        distances = squared_distances(self.kernel.features(u)[0], self.features[0])
         if not own:
             distances.fill_diagonal_(torch.inf)
         reach = distances.kthvalue(min(neighbours, len(self.u) - 1), dim=1, keepdim=True).values
@@ -162,8 +260,9 @@ class GaussianProcess:
 def _factor(kernel: Kernel, u: Tensor) -> Tensor:
     """The Cholesky factor of the runs' covariance, with more jitter if rounding requires it."""
     covariance = kernel.among(u)
-    for jitter in (0, 1e-8, 1e-6):
-        factor, failed = torch.linalg.cholesky_ex(covariance + torch.diag(jitter * covariance.diag()))
+    for jitter in (1e-8, 1e-6, 1e-3):
+        factor, failed = torch.linalg.cholesky_ex(covariance)
         if not failed:
             return factor
-    return torch.linalg.cholesky(covariance + torch.diag(1e-3 * covariance.diag()))
+        covariance.diagonal().mul_(1 + jitter)
+    return torch.linalg.cholesky(covariance)

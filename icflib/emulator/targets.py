@@ -1,4 +1,4 @@
-"""What an emulator learns: scaled outputs, reduced to a few principal components."""
+"""What an emulator learns: the scaled outputs of distinct runs, as the columns of one matrix."""
 
 from __future__ import annotations
 
@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import accumulate
+from math import prod
 
 import numpy as np
 import torch
@@ -13,11 +14,14 @@ from torch import Tensor
 
 from icflib.data.dataset import Dataset
 from icflib.data.scaling import Field, Scaling
+from icflib.data.stored import row_summary
+from icflib.emulator.components import PrincipalComponents
 from icflib.errors import InputError
 from icflib.model.space import Space
 
-MAX_COMPONENTS = 128  # of one field
 MAX_KERNELS = 16
+RUNS_FOR_KERNELS = 10_000  # fields have a kernel each only while their number times the runs is below this
+MOST_VALUES = 2**24  # of the outputs, that are held in memory at once
 LOG_DEPTH = 1e-12  # of the largest value: the floor of a logged output that reaches zero
 
 
@@ -45,53 +49,11 @@ def campaign_scaling(space: Space, data: Dataset, log_outputs: Sequence[str]) ->
 
 
 @dataclass
-class PrincipalComponents:
-    """One scaled field as coefficients whose variances add up to 1: values = mean + coefficients @ basis.
-
-    Signals that were each divided by their own peak have a kink wherever another feature becomes the
-    tallest. They are coded with a mean of 1 instead, which is smooth, and divided by their peak on decoding.
-    """
-
-    mean: Tensor  # (values,)
-    basis: Tensor  # (components, values)
-    zero: float = 0.0  # the scaled value of a physical zero
-    peak: float | None = None  # above `zero`, where every run has the same
-
-    @classmethod
-    def fit(cls, field: Field, scaled: Tensor, may_be_peaked: bool) -> tuple[PrincipalComponents, Tensor]:
-        """The code of these runs, and their coefficients."""
-        y, zero, peak = scaled.reshape(len(scaled), -1).double(), -field.low / field.span, None
-        if may_be_peaked and not field.log and _peaked(y - zero):
-            peak, y = float(y.amax(1).mean()) - zero, (y - zero) / (y - zero).mean(1, keepdim=True)
-        mean = y.mean(0)
-        left, sizes, right = torch.linalg.svd(y - mean, full_matrices=False)
-        kept = int((sizes > 1e-6 * sizes[0]).sum().clamp(1, MAX_COMPONENTS))
-        size = sizes[:kept].norm() / len(y) ** 0.5
-        if size < 1e-12:  # the field has not varied yet
-            return cls(mean, 0 * right[:1], zero, peak), 0 * left[:, :1]
-        return cls(mean, right[:kept] * size, zero, peak), left[:, :kept] * sizes[:kept] / size
-
-    def decode(self, coefficients: Tensor) -> Tensor:
-        """`(N, components)` to scaled `(N, values)`."""
-        y = self.mean + coefficients @ self.basis
-        return y if self.peak is None else self.zero + self.peak * y / y.amax(1, keepdim=True)
-
-
-def _peaked(y: Tensor) -> bool:
-    """Whether the rows are non-negative and share the height of a peak that is no plateau."""
-    if y.shape[1] < 3 or y.max() <= 0 or y.min() < -1e-6 * y.max():
-        return False
-    first, second = y.topk(2).values.T
-    return bool(
-        first.min() > (1 - 1e-6) * first.max() and (second < (1 - 1e-6) * first).double().mean() > 0.9
-    )
-
-
-@dataclass
 class Targets:
     """The codes of all the fields, side by side as the columns of one matrix."""
 
     codes: dict[str, PrincipalComponents]
+    shared: bool  # whether all the fields have one kernel, or each its own
 
     @cached_property
     def columns(self) -> dict[str, slice]:
@@ -100,8 +62,8 @@ class Targets:
 
     @property
     def groups(self) -> list[tuple[list[str], slice]]:
-        """Fields that share a kernel, and their columns. Each field has its own unless there are too many."""
-        if len(self.codes) > MAX_KERNELS:
+        """Fields that share a kernel, and their columns."""
+        if self.shared:
             return [(list(self.codes), slice(None))]
         return [([name], columns) for name, columns in self.columns.items()]
 
@@ -111,28 +73,83 @@ class Targets:
 
 @dataclass
 class TrainingSet:
-    """Finished runs, ready to learn from."""
+    """Runs that are ready to learn from. Repeated runs have become one row, which holds their mean."""
 
     scaling: Scaling
     targets: Targets
-    u: Tensor  # (N, inputs) in the unit cube
-    coefficients: Tensor  # (N, columns)
-    values: dict[str, Tensor]  # (N, values) of each scaled field
+    runs: np.ndarray  # (N,): the place in the data of one run at each row's inputs
+    u: Tensor  # (N, inputs)
+    coefficients: Tensor  # (N, columns); NaN where a run lacks a field
+    values: dict[str, Tensor]  # (scored, values): each scaled field in single runs, for the leading rows
 
     @classmethod
-    def of(cls, space: Space, data: Dataset, log_outputs: Sequence[str], device: torch.device) -> TrainingSet:
-        data = floored(data, log_outputs)
-        scaling = campaign_scaling(space, data, log_outputs)
-        scaled = scaling.scale_outputs(data)
-        values = {name: y.to(device, torch.float64).reshape(len(y), -1) for name, y in scaled.items()}
-        coded = {
-            n: PrincipalComponents.fit(scaling.fields[n], y, n not in scaling.splits)
-            for n, y in values.items()
+    def of(
+        cls,
+        scaling: Scaling,
+        data: Dataset,
+        device: torch.device,
+        most: int | None = None,
+        rng: np.random.Generator | None = None,
+    ) -> TrainingSet:
+        """Code the runs a block at a time, so that arrays on disk stay there.
+
+        With more than `most` rows, a random `most` come first, and only they keep their `values`.
+        """
+        u = scaling.scale_inputs(scaling.input_matrix(data))
+        present = np.stack([~np.isnan(row_summary(data.outputs[name])[0]) for name in scaling.outputs], 1)
+        firsts, row_of = _distinct(u.numpy(), present, most or len(u), rng or np.random.default_rng(0))
+        block = max(32, MOST_VALUES // sum(prod(field.shape) for field in scaling.fields.values()))
+
+        def read(runs: np.ndarray) -> dict[str, Tensor]:
+            scaled = scaling.scale_outputs(data[runs])
+            return {name: y.to(device).reshape(len(runs), -1) for name, y in scaled.items()}
+
+        scored = firsts[: min(most or len(u), 8 * block) if most else None]
+        values, runs = read(scored), np.flatnonzero(row_of >= 0)
+        fits = {
+            name: PrincipalComponents.fit(scaling.fields[name], y[:block], name not in scaling.splits)
+            for name, y in values.items()
         }
-        targets = Targets({name: code for name, (code, _) in coded.items()})
-        u = torch.from_numpy(space.to_unit(space.matrix(data))).to(device)
-        return cls(scaling, targets, u, torch.cat([c for _, c in coded.values()], dim=1), values)
+        coded = [
+            torch.cat([code.encode(scaled[name], sizes) for name, (code, sizes) in fits.items()], 1)
+            for scaled in map(read, np.array_split(runs, 1 + 8 * len(runs) // block))
+        ]
+        coefficients = _means(torch.cat(coded), torch.as_tensor(row_of[runs], device=device), len(firsts))
+        shared = len(fits) > min(MAX_KERNELS, RUNS_FOR_KERNELS / len(firsts))
+        targets = Targets({name: code for name, (code, _) in fits.items()}, shared)
+        return cls(scaling, targets, firsts, u[firsts].to(device), coefficients, values)
+
+    @property
+    def scored(self) -> int:
+        """How many leading rows have `values`."""
+        return len(next(iter(self.values.values())))
 
     def residuals(self, name: str, coefficients: Tensor) -> Tensor:
-        """The scaled errors in field `name` of these coefficients, which have a row for each run."""
+        """The scaled errors in field `name` of these coefficients, which have a row for each scored run."""
         return self.values[name] - self.targets.decode(name, coefficients)
+
+
+def _distinct(
+    u: np.ndarray, present: np.ndarray, most: int, rng: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray]:
+    """The fullest run at each distinct point, and each run's place among those (-1 if it has no output).
+
+    Over `most` points are shuffled, so that those with rarely `present` outputs tend to come first.
+    """
+    runs = np.argsort(-present.sum(1), kind="stable")[: present.any(1).sum()]
+    _, first, point = np.unique(u[runs], axis=0, return_index=True, return_inverse=True)
+    key = runs[first]
+    if len(first) > most:
+        key = rng.random(len(first)) * np.where(present[key], present.mean(0), 1).min(1)
+    order, row_of = np.argsort(key), np.full(len(u), -1)
+    row_of[runs] = np.argsort(order)[point.ravel()]
+    return runs[first][order], row_of
+
+
+def _means(values: Tensor, rows: Tensor, count: int) -> Tensor:
+    """The mean of the `values` that fall in each of `count` rows, leaving out NaN."""
+    total, seen = (
+        values.new_zeros(count, values.shape[1]).index_add_(0, rows, part)
+        for part in (values.nan_to_num(), values.isfinite().to(values.dtype))
+    )
+    return total / seen

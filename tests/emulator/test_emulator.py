@@ -7,9 +7,11 @@ from hypothesis import strategies as st
 import icflib
 from icflib import Campaign, Dataset, InputError
 from icflib.data.scaling import Field
-from icflib.emulator.ensemble import NetworkEnsemble
+from icflib.emulator import ensemble
+from icflib.emulator.components import PrincipalComponents
+from icflib.emulator.ensemble import EnsemblePlan, NetworkEnsemble
 from icflib.emulator.gaussian_process import GaussianProcess, Kernel
-from icflib.emulator.targets import PrincipalComponents, floored
+from icflib.emulator.targets import floored
 from icflib.evaluation import sampling_problems as problems
 from icflib.evaluation.sampling_comparison import signal_mse
 from icflib.model.metrics import coverage
@@ -74,16 +76,25 @@ def test_leave_one_out_formula_matches_leaving_one_out():
 def test_kernel_learns_which_input_matters():
     rng = np.random.default_rng(0)
     u = torch.from_numpy(rng.random((40, 3)))
-    kernel = Kernel.start(3, rng, u.device).learned(u, torch.sin(6 * u[:, 1:2]), 40, ["stretch", "noise"])
+    kernel = Kernel.start(3, rng, u.device).learned(
+        u[None], torch.sin(6 * u[None, :, 1:2]), 40, ["stretch", "noise"]
+    )
     centre = torch.full((1, 3), 0.5).double()
     moved = (kernel.features(centre + 0.3 * torch.eye(3))[0] - kernel.features(centre)[0]).norm(dim=1)
     assert moved[1] > 10 * max(moved[0], moved[2])
 
 
-def test_a_network_never_sees_its_own_fold():
+def test_a_network_learns_nothing_from_its_own_fold_but_the_size_of_its_errors(monkeypatch):
+    monkeypatch.setattr(ensemble, "PRIOR", 0)
+    monkeypatch.setattr(ensemble, "OUTLYING", np.inf)
     u, folds = torch.rand(12, 2, generator=torch.Generator().manual_seed(0)), np.arange(12) % 2
     flipped = torch.where(torch.from_numpy(folds == 0)[:, None], -u, u)
-    first, second = (NetworkEnsemble.fit(u, y, folds, np.random.default_rng(0), 10)(u) for y in (u, flipped))
+    plan = EnsemblePlan(members=2, width=8, batch=12, steps=10)
+    start = NetworkEnsemble.start(2, 2, plan, np.random.default_rng(0))
+    first, second = (
+        start.trained(u, y, [slice(0, 2)], torch.from_numpy(folds), plan, np.random.default_rng(0))(u)
+        for y in (u, flipped)
+    )
     assert torch.equal(first[0], second[0]) and not torch.allclose(first[1], second[1], atol=1e-3)
 
 
@@ -93,9 +104,9 @@ def test_code_returns_the_runs_that_it_was_made_from(seed, length, peaked):
     y = problems.over_peak(y) if peaked else y
     field = Field.fit("y", y, log=False)
     scaled = field.scale(torch.from_numpy(y))
-    code, coefficients = PrincipalComponents.fit(field, scaled, True)
+    code, sizes = PrincipalComponents.fit(field, scaled, True)
     assert (code.peak is not None) == (peaked and length >= 3)
-    assert torch.allclose(code.decode(coefficients), scaled, atol=1e-5)
+    assert torch.allclose(code.decode(code.encode(scaled, sizes)), scaled, atol=1e-5)
 
 
 def test_log_scale_keeps_weak_features():
