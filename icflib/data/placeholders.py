@@ -121,7 +121,7 @@ def crashed_rows(values: Any, inputs: Sequence[np.ndarray], simulated: np.ndarra
 
 def _stays_off_zero(values: np.ndarray, ranged: bool) -> bool:
     """Whether values of one sign stop well short of zero, or approach it only as a logarithm does."""
-    from icflib.data.scaling import spans_decades
+    from icflib.data.field import spans_decades
 
     if len(values) < 2 or not ((values > 0).all() or (values < 0).all()):
         return False
