@@ -20,8 +20,8 @@ from icflib.transfer.adaptation import adapt
 
 Row = dict[str, Any]
 BINS = 5
-IGNITION = 3e17  # neutrons: the middle of the pulse-driven implosion's cliff
-CLIFF = (1e17, 4e18)  # the simulated yields of the shots that count as near it
+IGNITION = 2e17  # neutrons: the middle of the pulse-driven implosion's cliff
+CLIFF = (2e17, 5e18)  # the simulated yields of the shots that count as near it
 SHOTS, TESTS, SCATTERED = 10, 300, 24  # to adapt to; to test on as delivered; and to test on as requested
 FIRST, MORE = 5, 4  # shots that a campaign starts with, and that it chooses
 

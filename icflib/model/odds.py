@@ -134,6 +134,19 @@ def within(centre: Tensor, size: Tensor, dof: float, low: Tensor, high: Tensor) 
     return np.where(first > 0, stdtr(dof, -first) - stdtr(dof, -last), stdtr(dof, last) - stdtr(dof, first))
 
 
+def quantile(centre: Tensor, spread: Spread, noise: bool, share: float) -> float:
+    """The scaled value that one design's scalar falls below with this probability, over its deliveries."""
+    from scipy.optimize import brentq
+
+    size = spread.std(noise)
+    reach, least = 1e-6 + 1e4 * float(size.max()), torch.tensor(-np.inf)
+
+    def excess(level: float) -> float:
+        return float(within(centre, size, spread.dof, least, centre.new_tensor(level)).mean()) - share
+
+    return float(brentq(excess, float(centre.min()) - reach, float(centre.max()) + reach, xtol=1e-9))
+
+
 def _for_points(prediction: Prediction, windows: Windows) -> Windows:
     """The windows with one threshold for each predicted value."""
     for name, (low, high) in windows.items():

@@ -159,7 +159,8 @@ def _launch(given: Mapping[str, np.ndarray]) -> tuple[dynamics.Capsule, np.ndarr
         "preheat": 6 * hard,
         "asymmetry_p2": given["asymmetry_p2"],
     }
-    capsule = dynamics.launch({**nominal, **own, "ablator_remaining": ablator / dynamics.ABLATOR_MASS})
+    pushing = 0.075 * np.tanh(ablator / dynamics.ABLATOR_MASS / 0.06)  # the rest has spread out behind
+    capsule = dynamics.launch({**nominal, **own, "ablator_remaining": pushing})
     time = 1e-9 * TIME[-1] + (0.1 - path) / speed
     return replace(capsule, time=time, speed=speed, radiation=capsule.radiation * material.radiation), adiabat
 

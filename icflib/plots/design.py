@@ -6,8 +6,12 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+import torch
 
 from icflib.data.dataset import Dataset
+from icflib.model.odds import quantile, under_scatter
+from icflib.model.prediction import Prediction
+from icflib.model.scatter import Scatter
 from icflib.plots import style
 
 SHOWN = 60  # simulated signals behind the designed ones
@@ -45,7 +49,7 @@ def input_signals(
 def trade_off(
     sims: Dataset,
     output: str,
-    limits: Mapping[str, list[float]],
+    limits: Mapping[str, Mapping[str, float]],
     points: Mapping[str, Mapping[str, Any]],
     log: bool = False,
     threshold: float | None = None,
@@ -75,7 +79,7 @@ def trade_off(
                     ms=11 if marker == "*" else 6,
                     label=label,
                 )
-        for level in limits[name]:
+        for level in limits[name].values():
             ax.axvline(level, color=style.INK, lw=1, ls="--")
         if threshold is not None:
             ax.axhline(threshold, color=style.INK, lw=1, ls=":")
@@ -86,25 +90,40 @@ def trade_off(
 
 
 def exceedance(
-    levels: np.ndarray,
-    stated: Mapping[str, np.ndarray],
-    observed: Mapping[str, np.ndarray],
-    label: str,
-    log: bool = False,
+    predictions: Mapping[str, Prediction],
+    output: str,
+    scatter: Mapping[str, Any] | None = None,
+    observed: Mapping[str, np.ndarray] | None = None,
     synthetic: bool = False,
 ) -> style.Figure:
-    """The odds of exceeding each level: as `stated` for each design, and among any `observed` shots of it."""
+    """The odds that each design exceeds each value: as predicted, and among any `observed` shots of it."""
     figure, (ax,) = style.panels(1, 1, 3.2, "The odds of exceeding each value", synthetic)
     figure.set_figwidth(7)
-    for name, odds, colour in _coloured(stated):
-        ax.plot(levels, odds, color=colour, label=f"{name}: stated")
-    for name, values, colour in _coloured(observed):
-        ax.plot(levels, np.mean(values[:, None] > levels, axis=0), "--", color=colour, label=f"{name}: fired")
-    ax.set(
-        xlabel=style.text(label), ylabel="probability", ylim=(-0.02, 1.02), xscale="log" if log else "linear"
-    )
+    shares = np.linspace(0.99, 0.01, 99)
+    for (name, prediction, colour), key in zip(_coloured(predictions), predictions):
+        ax.plot(
+            _quantiles(prediction, output, 1 - shares, scatter), shares, color=colour, label=f"{name}: stated"
+        )
+        if observed and key in observed:
+            ax.plot(
+                np.quantile(observed[key], 1 - shares), shares, "--", color=colour, label=f"{name}: fired"
+            )
+    scaling = prediction.scaling
+    ax.set(xlabel=style.label(output, scaling.units), ylabel="probability", ylim=(0, 1))
+    ax.set(xscale="log" if scaling.fields[output].log else "linear")
     figure.legend(loc="outside right center")
     return figure
+
+
+def _quantiles(prediction: Prediction, output: str, shares: np.ndarray, scatter: Any) -> np.ndarray:
+    model = prediction.model
+    delivered = Scatter(model.scaling, scatter or {}).around(prediction.u[:1], warn=False)
+    centre, spread = under_scatter(model, delivered, [output])
+    return (
+        model.scaling.fields[output]
+        .unscale(torch.tensor([quantile(centre[output], spread[output], True, p) for p in shares]))
+        .numpy()
+    )
 
 
 def reliability_diagram(results: Mapping[str, Mapping[str, Any]], synthetic: bool = True) -> style.Figure:

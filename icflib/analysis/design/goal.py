@@ -17,7 +17,7 @@ from torch import Tensor
 from icflib.data.dataset import numbers
 from icflib.errors import InputError
 from icflib.model.base import Model
-from icflib.model.odds import conditions, under_scatter, within
+from icflib.model.odds import conditions, quantile, under_scatter, within
 from icflib.model.scatter import Scatter
 
 FEW = 32  # deliveries in the search
@@ -93,9 +93,9 @@ class Goal:
             expected = logged if field.log else mean[:, 0]
             merit = (self.sign * expected + self.explore * own[:, 0]) / self.unit(self.output)
         margins = []
-        for (name, sign, level, _), quantile in zip(self.limits, quantiles):
+        for (name, sign, level, _), spreads in zip(self.limits, quantiles):
             k = self.names.index(name)
-            margin = sign * (mean[:, k] - level) - quantile * (whole[:, k] ** 2 + varied[:, k]).sqrt()
+            margin = sign * (mean[:, k] - level) - spreads * (whole[:, k] ** 2 + varied[:, k]).sqrt()
             margins.append((margin / self.unit(name)).clamp(max=1e3))
         return torch.stack([merit, *margins], 1)
 
@@ -167,15 +167,13 @@ class Outlook:
 
     def margins(self) -> Tensor:
         """How far each limit's level could move in before its probability is too small."""
-        from scipy.optimize import brentq
-
         found, held = [], self.held
         for name, sign, level, wanted in self.goal.limits:
             other_side = self.passes(name, sign, level) - held[name]
             wanted += min(other_side, (1 - wanted) / 2)
-            reach = 1e-6 + 1e4 * float(self.spread[name].std(self.goal.noise).max())
-            ends = float(self.centre[name].min()) - reach, float(self.centre[name].max()) + reach
-            edge = brentq(lambda x, n=name, s=sign, p=wanted: self.passes(n, s, x) - p, *ends, xtol=1e-9)
+            edge = quantile(
+                self.centre[name], self.spread[name], self.goal.noise, 0.5 + sign * (0.5 - wanted)
+            )
             found.append(min(sign * (edge - level) / self.goal.unit(name), 1e3))
         return torch.tensor(found, dtype=torch.float64)
 
