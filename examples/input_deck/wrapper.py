@@ -1,6 +1,6 @@
 """Emulate an executable that reads an input deck: `python wrapper.py [BUDGET]`. Kill it and it resumes.
 
-To use your own code, change COMMAND, deck.template, BOUNDS and the line that reads its output.
+To use your own code, change COMMAND, deck.template, FILES, BOUNDS and the line that reads its output.
 """
 
 import subprocess
@@ -14,6 +14,7 @@ import numpy as np
 
 HERE = Path(__file__).resolve().parent
 COMMAND = [sys.executable, str(HERE / "slab.py"), "deck"]
+FILES = [HERE / "slab.py", HERE / "deck.template"]  # the campaign notices an edit to these
 BOUNDS = {"temperature": (0.5, 3.0), "density": (0.1, 10.0), "thickness": (5.0, 50.0)}
 
 
@@ -37,7 +38,7 @@ def main(budget=80):
 
     campaign = icflib.Campaign("slab.h5", BOUNDS, ["density"], log_outputs=["spectrum"], constraint=allowed)
     with ThreadPoolExecutor(2) as executor:
-        campaign.run(simulate, budget, executor=executor, time_limit=60)
+        campaign.run(simulate, budget, executor=executor, time_limit=60, depends_on=FILES)
     emulator = campaign.fit()
     emulator.save("slab-emulator.h5")
     print(campaign, emulator, *{reason for _, reason in campaign.failures}, sep="\n")

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
-from icflib.data.dataset import Dataset
+from icflib.data.dataset import Dataset, is_category
 from icflib.model.prediction import Prediction
 from icflib.model.space import Space
 from icflib.plots.style import BLUE, GREEN, GREY, INK, ORANGE, PINK, Figure, label, log_axis, panels, text
@@ -51,7 +51,7 @@ def next_points(truth: Dataset, prediction: Prediction, runs: Dataset, chosen: P
     return figure
 
 
-def losses(history: np.ndarray, unit: str, last_choice: int) -> Figure:
+def algorithm_1_losses(history: np.ndarray, unit: str, last_choice: int) -> Figure:
     """The paper's Figure 2: each network's training and validation loss through Algorithm 1."""
     figure, axes = panels(2, height=2.6, title="Losses during Algorithm 1", synthetic=True, sharey=True)
     for ax, column, title in zip(axes, (2, 3), ("training batches", "validation runs")):
@@ -66,7 +66,7 @@ def losses(history: np.ndarray, unit: str, last_choice: int) -> Figure:
     return figure
 
 
-def predictions(test: Dataset, predicted: Mapping[str, np.ndarray], log: bool = False) -> Figure:
+def predicted_spectra(test: Dataset, predicted: Mapping[str, np.ndarray], log: bool = False) -> Figure:
     """The paper's Figure 3: predictions for a few test runs, with their errors underneath."""
     count = len(test)
     figure, axes = panels(2 * count, count, 1.9, "Predictions for test runs", test.synthetic, sharex=True)
@@ -98,7 +98,11 @@ def placements(
         for (method, points), colour in zip(methods.items(), METHODS[len(methods) == 1 :]):
             style: dict[str, Any] = {"color": colour, "label": text(method)}
             if len(view) == 2:
-                ax.plot(*(points[name] for name in view), ".", markersize=3, **style)
+                ax.plot(*(_shown(points[name]) for name in view), ".", markersize=3, **style)
+            elif view[0] in [*space.whole, *space.encodings]:
+                values, counts = np.unique(points[view[0]], return_counts=True)
+                ax.plot(_shown(values), 100 * counts / counts.sum(), "o", **style)
+                ax.set(ylabel="share of runs [%]", ylim=(0, 100))
             else:
                 counts = np.histogram(points[view[0]], edges[view[0]])[0]
                 ax.stairs(100 * counts / max(counts.sum(), 1), edges[view[0]], **style)
@@ -111,6 +115,10 @@ def placements(
     handles = axes[0].get_legend_handles_labels()
     figure.legend(*handles, loc="outside lower center", ncols=len(methods), markerscale=3)
     return figure
+
+
+def _shown(values: np.ndarray) -> Any:
+    return [text(value) for value in values] if is_category(values) else values
 
 
 def learning_curves(summary: Any, unit: str) -> Figure:
@@ -129,7 +137,7 @@ def learning_curves(summary: Any, unit: str) -> Figure:
     return figure
 
 
-def self_knowledge(summary: Any, unit: str) -> Figure:
+def error_estimates(summary: Any, unit: str) -> Figure:
     """The default emulator's estimate of its own error, and its intervals' coverage, from `summarise`."""
     figure, (left, right) = panels(
         2, height=2.7, title="What the emulator knows of its error", synthetic=True

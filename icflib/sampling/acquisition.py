@@ -1,13 +1,13 @@
-"""Which runs to make next: those that most reduce the expected squared error over all allowed inputs.
+"""Which runs to make next: those that most reduce the expected squared error at a set of reference points.
 
-Running x lowers a Gaussian process's variance at r by cov(x, r)^2 / var(x), whatever the result turns out
-to be (Cohn, Ghahramani and Jordan, JAIR 4, 129 (1996)). So a batch is built one point at a time, each
-conditioned on the pending points and on those before it, which keeps it diverse. Each r is weighted by how
-much larger than that variance the leave-one-out errors near it were.
+The gain of a run comes from a Gaussian process's covariances (`icflib.model.variance_reduction`), given the
+finished and the pending runs. Each reference point is weighted by how much larger than the process's
+variance the leave-one-out errors near it were.
 """
 
 from __future__ import annotations
 
+from collections.abc import Collection
 from dataclasses import dataclass
 
 import numpy as np
@@ -16,30 +16,42 @@ from torch import Tensor
 
 from icflib.emulator.gaussian_process import GaussianProcess
 from icflib.emulator.targets import TrainingSet
+from icflib.model.variance_reduction import Gains, greedy
 
 ITERATIONS = 40  # of a kernel's optimiser
 SHORTLIST = 768  # candidates, and reference points, that are weighed against each other
 MOST_AT_ONCE = 256  # points from one shortlist
 
 
-def chance_of_success(good: Tensor, failed: Tensor, u: Tensor, rng: np.random.Generator) -> Tensor:
-    """The chance that a run at each of `u` succeeds, from a process fitted to successes (1) and failures (0).
+@dataclass
+class FailureModel:
+    """The chance that a run succeeds, from a process fitted to successes (1) and failures (0).
 
     Failures that have no pattern, such as lost nodes, are learned as noise and exclude no region.
     """
-    if not len(failed) or not len(good):
-        return u.new_ones(len(u))
-    labels = torch.cat([u.new_ones(len(good), 1), u.new_zeros(len(failed), 1)])
-    process, _, _ = GaussianProcess.fit(
-        torch.cat([good, failed]), labels - labels.mean(), rng, ITERATIONS // 2
-    )
-    chance = labels.mean() + torch.cat([process.mean(part) for part in u.split(1024)])[:, 0]
-    return chance.clamp(0.01, 1)
+
+    process: GaussianProcess | None = None
+    rate: float = 1.0
+
+    @classmethod
+    def fit(cls, good: Tensor, failed: Tensor, rng: np.random.Generator) -> FailureModel:
+        if not len(failed) or not len(good):
+            return cls()
+        labels = torch.cat([good.new_ones(len(good), 1), good.new_zeros(len(failed), 1)])
+        fit = GaussianProcess.fit(torch.cat([good, failed]), labels - labels.mean(), rng, ITERATIONS // 2)
+        return cls(fit[0], len(good) / len(labels))
+
+    def chance(self, u: Tensor) -> Tensor:
+        if self.process is None:
+            return u.new_ones(len(u))
+        return (self.rate + torch.cat([self.process.mean(part) for part in u.split(1024)])[:, 0]).clamp(
+            0.01, 1
+        )
 
 
 @dataclass
-class Ignorance:
-    """What one group of fields leaves unknown: a process, and the squared error per unit of its variance."""
+class ExpectedError:
+    """Of one group of fields: a process, and the squared error per unit of its variance."""
 
     process: GaussianProcess
     ratios: Tensor  # (runs,)
@@ -47,50 +59,35 @@ class Ignorance:
     def weight(self, u: Tensor) -> Tensor:
         return torch.cat([self.process.nearness(part, 8) @ self.ratios for part in u.split(1024)])
 
-    def error(self, u: Tensor) -> Tensor:
+    def at(self, u: Tensor) -> Tensor:
         return self.weight(u) * self.process.variance(u)
 
+    def gains(self, candidates: Tensor, reference: Tensor, weight: Tensor, taken: Tensor) -> Gains:
+        """`taken` holds points that are as good as run: a variance does not depend on the result."""
+        process, kernel = self.process, self.process.kernel
+        if len(taken):
+            process = GaussianProcess(kernel, torch.cat([process.u, taken]), process.solved)
+        explained = process.explained(both := torch.cat([candidates, reference]))
+        covariance = kernel(candidates, both) - explained[:, : len(candidates)].T @ explained
+        return Gains(covariance, kernel.noise(candidates), weight * self.weight(reference))
 
-def survey(training: TrainingSet, rng: np.random.Generator) -> list[Ignorance]:
-    """Fit one process to each group. Errors are in units of each field's variance, so that fields compare."""
-    parts, held_out = [], torch.empty_like(training.coefficients)
+
+def expected_errors(
+    training: TrainingSet, fields: Collection[str], rng: np.random.Generator
+) -> list[ExpectedError]:
+    """One for each group with any of these fields. The unit is each field's variance, so fields compare."""
+    parts, held_out = [], torch.zeros_like(training.coefficients)
     for names, columns in training.targets.groups:
-        y = training.coefficients[:, columns]
-        process, held_out[:, columns], variance = GaussianProcess.fit(training.u, y, rng, ITERATIONS)
-        errors = [
-            training.residuals(name, held_out).square().mean(1)
-            / (training.values[name].var(0).mean() + 1e-20)
-            for name in names
-        ]
-        parts.append(Ignorance(process, (torch.stack(errors).sum(0) + 1e-20) / variance))
+        if wanted := [name for name in names if name in fields]:
+            y = training.coefficients[:, columns]
+            process, held_out[:, columns], variance = GaussianProcess.fit(training.u, y, rng, ITERATIONS)
+            errors = [
+                training.residuals(name, held_out).square().mean(1)
+                / (training.values[name].var(0).mean() + 1e-20)
+                for name in wanted
+            ]
+            parts.append(ExpectedError(process, (torch.stack(errors).sum(0) + 1e-20) / variance))
     return parts
-
-
-class Gains:
-    """One group's posterior covariances between candidates and reference points, as points are taken."""
-
-    def __init__(
-        self, part: Ignorance, candidates: Tensor, reference: Tensor, weight: Tensor, taken: Tensor
-    ) -> None:
-        known = part.process
-        process = (
-            GaussianProcess(known.kernel, torch.cat([known.u, taken]), known.solved) if len(taken) else known
-        )
-        both = torch.cat([candidates, reference])
-        explained, self.count = process.explained(both), len(candidates)
-        self.covariance = process.kernel(candidates, both) - explained[:, : self.count].T @ explained
-        self.noise = process.kernel.noise(candidates)
-        self.weight = weight * part.weight(reference)
-
-    def variance(self) -> Tensor:
-        return self.covariance.diagonal().clamp_min(0) + self.noise
-
-    def gain(self) -> Tensor:
-        return self.covariance[:, self.count :].square() @ self.weight / self.variance()
-
-    def take(self, index: int) -> None:
-        row = self.covariance[index].clone()
-        self.covariance.addr_(row[: self.count] / self.variance()[index], row, alpha=-1)
 
 
 def _shortlist(score: Tensor, rng: np.random.Generator) -> tuple[np.ndarray, Tensor]:
@@ -103,32 +100,29 @@ def _shortlist(score: Tensor, rng: np.random.Generator) -> tuple[np.ndarray, Ten
 
 
 def choose(
-    parts: list[Ignorance],
+    parts: list[ExpectedError],
     candidates: Tensor,
+    preference: Tensor,
     reference: Tensor,
-    chances: tuple[Tensor, Tensor],
+    weight: Tensor,
     taken: Tensor,
     count: int,
     rng: np.random.Generator,
+    appeal: Tensor | None = None,
 ) -> list[int]:
-    """The indices of `count` candidates. `taken` holds pending and failed points, and `chances` the
-    chances of success at the candidates and at the reference points."""
-    promise, matters = chances[0] ** 4, (chances[1] > 0.5) + 1e-6
-    at_candidates, at_reference = (sum(part.error(u) for part in parts) for u in (candidates, reference))
+    """The indices of `count` candidates, whose gains are multiplied by `preference`.
+
+    `weight` says how much each reference point matters. A candidate is shortlisted by its `appeal`, which
+    by default is its own expected error.
+    """
+    appeal = torch.stack([part.at(candidates) for part in parts]).sum(0) if appeal is None else appeal
+    at_reference = torch.stack([part.at(reference) for part in parts]).sum(0)
     free, chosen = np.arange(len(candidates)), list[int]()
     while len(chosen) < count:
-        listed = free[_shortlist((at_candidates * promise)[free], rng)[0]]
-        points, weight = _shortlist(at_reference * matters, rng)
+        listed = free[_shortlist((appeal * preference)[free], rng)[0]]
+        rows, undo = _shortlist(at_reference * weight, rng)
         before = torch.cat([taken, candidates[chosen]])
-        gains = [
-            Gains(p, candidates[listed], reference[points], weight * matters[points], before) for p in parts
-        ]
-        still_open = promise[listed].clone()
-        for _ in range(min(count - len(chosen), MOST_AT_ONCE)):
-            best = int(((sum(part.gain() for part in gains) + 1e-300) * still_open).argmax())
-            chosen.append(int(listed[best]))
-            still_open[best] = -1
-            for part in gains:
-                part.take(best)
+        gains = [p.gains(candidates[listed], reference[rows], undo * weight[rows], before) for p in parts]
+        chosen += listed[greedy(gains, min(count - len(chosen), MOST_AT_ONCE), preference[listed])].tolist()
         free = np.setdiff1d(free, chosen)
     return chosen

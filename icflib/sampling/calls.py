@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import importlib
+import math
 import os
 import pickle
 import runpy
@@ -11,17 +12,17 @@ import subprocess
 import sys
 import tempfile
 import threading
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from concurrent.futures import Executor, wait
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from icflib.errors import InputError
 
-Simulator = Callable[[dict[str, float]], Any]
+Simulator = Callable[[dict[str, Any]], Any]
 Result = tuple[dict[str, Any], str]  # outputs, and the reason for a failure or nothing
 LONGEST_REASON = 2000  # characters
+CRASHED = "the simulator's process ended"
 
 
 def find_function(name: str, file: Path | None = None) -> Callable[..., Any]:
@@ -45,42 +46,58 @@ def find_function(name: str, file: Path | None = None) -> Callable[..., Any]:
     return found[attribute]
 
 
-def attempt(simulator: Simulator, point: dict[str, float], time_limit: float | None = None) -> Result:
-    """One run. A bare number or array is taken as one output named "output"."""
-    from icflib.sampling.store import arrays
+def attempt(simulator: Simulator, point: dict[str, Any], time_limit: float | None = None) -> Result:
+    """One run, in a process of its own if there is a `time_limit`, which may be infinite.
+
+    A bare number or array is taken as one output named "output".
+    """
+    import numpy as np
+
+    from icflib.data.dataset import numbers
 
     if time_limit is not None:
         return _in_own_process(simulator, point, time_limit)
     try:
-        outputs = simulator(dict(point))
-        if outputs is None:
-            return {}, "the simulator returned None"
-        return arrays(outputs if isinstance(outputs, Mapping) else {"output": outputs}), ""
+        given = simulator(dict(point))
     except (Exception, SystemExit) as error:
         return {}, f"{type(error).__name__}: {error}"[:LONGEST_REASON]
+    if given is None:
+        return {}, "the simulator returned None"
+    outputs, reason = {}, ""
+    for name, values in (given if isinstance(given, Mapping) else {"output": given}).items():
+        try:
+            outputs[str(name)] = np.array(numbers(name, values), float)  # the simulator may reuse its buffer
+        except Exception as error:
+            reason = str(error)[:LONGEST_REASON]
+    return outputs, reason
 
 
-def _in_own_process(simulator: Simulator, point: dict[str, float], time_limit: float) -> Result:
+def why_unsendable(simulator: Simulator) -> str:
+    """Empty if the simulator can run in a process of its own."""
+    import cloudpickle
+
+    try:
+        cloudpickle.dumps(simulator)
+    except Exception as error:
+        return str(error)
+    return "" if os.name == "posix" else "this needs Linux or macOS"
+
+
+def _in_own_process(simulator: Simulator, point: dict[str, Any], time_limit: float) -> Result:
     """Run in a new process group, which is killed afterwards together with any programs that it started.
 
     The pickles pass only between this process and its child, through a private temporary folder.
     """
     import cloudpickle
 
-    try:
-        job = cloudpickle.dumps((simulator, point))
-    except (pickle.PicklingError, TypeError) as error:
-        raise InputError(
-            f"A time limit needs a simulator that can be sent to another process ({error}). "
-            "Open its files and connections inside it."
-        ) from None
+    job = cloudpickle.dumps((simulator, point))
     with tempfile.TemporaryDirectory(prefix="icflib-run-", ignore_cleanup_errors=True) as folder:
         Path(folder, "job").write_bytes(job)
         command = [sys.executable, "-m", __name__, folder]
         settings = {**os.environ, "PYTHONPATH": os.pathsep.join(sys.path)}
         with subprocess.Popen(command, stdin=subprocess.PIPE, env=settings, start_new_session=True) as child:
             try:
-                reason = f"the simulator's process ended with status {child.wait(time_limit)}"
+                reason = f"{CRASHED} with status {child.wait(None if time_limit == math.inf else time_limit)}"
             except subprocess.TimeoutExpired:
                 reason = f"passed the time limit of {time_limit:g} s"
             finally:
@@ -102,42 +119,6 @@ def _serve(folder: Path) -> None:
     threading.Thread(target=follow_parent, daemon=True).start()
     (folder / "part").write_bytes(pickle.dumps(attempt(*pickle.loads((folder / "job").read_bytes()))))
     (folder / "part").rename(folder / "result")
-
-
-def as_finished(
-    simulator: Simulator,
-    points: Sequence[dict[str, float]],
-    executor: Executor | None,
-    time_limit: float | None,
-) -> Iterator[list[tuple[int, Result]]]:
-    """Results with their indices, as soon as they exist. Those that are ready together come together.
-
-    If the executor itself fails, the results that it did give come first, and then its error is raised.
-    """
-    if executor is None:
-        for index, point in enumerate(points):
-            yield [(index, attempt(simulator, point, time_limit))]
-        return
-    waiting = {executor.submit(attempt, simulator, point, time_limit): i for i, point in enumerate(points)}
-    errors = []
-    try:
-        while waiting:
-            ready = []
-            for future in wait(waiting, return_when="FIRST_COMPLETED").done:
-                index = waiting.pop(future)
-                try:
-                    ready.append((index, future.result()))
-                except Exception as error:
-                    errors.append(error)
-            yield ready
-    finally:
-        for future in waiting:
-            future.cancel()
-    if errors:
-        raise InputError(
-            f"The executor lost {len(errors)} runs, which stay pending ({errors[0]!r}). If the simulator can "
-            "crash its process or cannot be pickled, use a thread pool and set `time_limit`."
-        ) from errors[0]
 
 
 if __name__ == "__main__":

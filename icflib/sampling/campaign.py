@@ -2,35 +2,44 @@
 
 from __future__ import annotations
 
+import copy
 import math
-from collections.abc import Mapping, Sequence
+import warnings
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import Executor
-from numbers import Integral, Real
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from icflib.data.dataset import Dataset
-from icflib.errors import InputError
-from icflib.model.space import SAME, Constraint, Space, names
-from icflib.sampling.calls import Result, Simulator, as_finished
-from icflib.sampling.store import DONE, FAILED, PENDING, Ledger, Store, arrays, flaw
+from icflib.errors import InputError, check_positive, check_whole, some
+from icflib.model.space import Constraint, Space, names
+from icflib.sampling import results
+from icflib.sampling.calls import Simulator, why_unsendable
+from icflib.sampling.ledger import DONE, FAILED, MISSHAPEN, OUTSIDE, PENDING, WITHDRAWN, Points
+from icflib.sampling.results import MAX_RUNS, Recorder
+from icflib.sampling.settings import Settings, check_simulator
+from icflib.sampling.store import Store
 
 if TYPE_CHECKING:  # torch is imported late, so that the many short jobs that only tell start quickly
     from icflib.emulator.emulator import Emulator
+    from icflib.model.base import Model
     from icflib.sampling.proposal import Proposal
 
-MAX_RUNS = 5000  # a Gaussian process costs the cube of this
 MAX_VALUES = 50_000_000  # of all runs together: they are held in memory, and rewritten with each result
 MIN_RUNS = 6  # for an emulator
+LEAST_STREAK = 16  # failures in a row, before the simulator is taken to have broken
+
+Acquisition = Callable[["Campaign", dict[str, np.ndarray], int], Any]
 
 
 class Campaign:
     """The runs in the file `path`, which is created if need be. With `path=None` nothing is stored.
 
     A new campaign needs `bounds`; `log`, `constraint` and the rest are described in docs/sampling.md.
-    An existing one needs only its path, and its constraint if it had one.
+    An existing one needs only its path, and its constraint if it had one. New `bounds` narrow or widen it.
     """
 
     def __init__(
@@ -40,80 +49,78 @@ class Campaign:
         log: Sequence[str] | None = None,
         seed: int | None = None,
         *,
+        whole: Sequence[str] = (),
+        units: Mapping[str, str] | None = None,
         log_outputs: Sequence[str] | None = None,
         constraint: Constraint | None = None,
         device: str = "auto",
     ) -> None:
-        self.store, self.device = Store(path), device
-        if seed is not None:
-            _whole("seed", seed, 0, 2**63 - 1)
-        if self.store.path is None or not self.store.path.exists():
-            if bounds is None:
-                raise InputError(f"There is no campaign at {path}. Give `bounds` to start one.")
-            new = Space(bounds, () if log is None else log, constraint)
-            self.store.create(Ledger(new.bounds, new.log, [], int(seed or 0), False, np.zeros((0, len(new)))))
-        ledger = self.store.read()
-        self._check_same(ledger, bounds, log, seed)
-        self.space = Space(ledger.bounds, ledger.log, constraint)
-        logged = ledger.log_outputs if log_outputs is None else names(log_outputs)
-        if logged != ledger.log_outputs or (constraint is not None and not ledger.constrained):
-            with self.store.changing() as ledger:
-                ledger.log_outputs, ledger.constrained = logged, ledger.constrained or constraint is not None
+        self.store, self.constraint, self.device = Store(path), constraint, device
+        logged = None if log_outputs is None else names(log_outputs)
+        given = Settings(bounds, log, seed, names(whole), {} if units is None else units, logged, constraint)
+        _warn(given.apply(self.store))
 
-    def _check_same(self, ledger: Ledger, bounds: Any, log: Any, seed: int | None) -> None:
-        given = Space(ledger.bounds if bounds is None else bounds, () if log is None else log)
-        asked = {"bounds": given.bounds, "log": None if log is None else sorted(given.log), "seed": seed}
-        stored = {"bounds": ledger.bounds, "log": sorted(ledger.log), "seed": ledger.seed}
-        for name, value in asked.items():
-            if value is not None and value != stored[name]:
-                raise InputError(
-                    f"{self.store.path} was started with {name} {stored[name]}, not {value}. Leave `{name}` "
-                    "out to continue it, or start a new file and tell it this campaign's `data`."
-                )
+    @property
+    def space(self) -> Space:
+        return self.store.read().space(self.constraint)
 
     def __len__(self) -> int:
-        return len(self.store.read().status)
+        """The number of runs, but for pending ones that narrower bounds have left out."""
+        ledger = self.store.read()
+        return len(ledger.ids) - sum(ledger.status[row] == PENDING for row in ledger.rows(OUTSIDE))
 
     def __repr__(self) -> str:
-        status = self.store.read().status
-        return f"Campaign({', '.join(f'{status.count(kind)} {kind}' for kind in (DONE, FAILED, PENDING))})"
+        count = self.store.read().states().tolist().count
+        parts = [
+            f"{count(DONE)} done",
+            f"{count(FAILED) + count(MISSHAPEN)} failed",
+            f"{count(PENDING)} pending",
+        ]
+        rare = {"withdrawn": count(WITHDRAWN), "outside the bounds": count(OUTSIDE)}
+        return f"Campaign({', '.join([*parts, *(f'{n} {kind}' for kind, n in rare.items() if n)])})"
 
     @property
     def data(self) -> Dataset:
-        """The runs that succeeded, in the order in which they were chosen."""
-        return self._data(self.store.read())
-
-    def _data(self, ledger: Ledger) -> Dataset:
-        rows = ledger.rows(DONE)
-        outputs = {name: values[rows] for name, values in ledger.outputs.items()}
-        axes = {name: axes for name, axes in ledger.axes.items() if name in outputs}
-        return Dataset(self.space.named(ledger.inputs[rows]), outputs, units=dict(ledger.units), axes=axes)
+        """The runs within the bounds that succeeded, in the order in which they were chosen."""
+        return self.store.read().data()
 
     @property
-    def pending(self) -> dict[str, np.ndarray]:
+    def pending(self) -> Points:
         """The points that were asked for and have no result yet."""
         ledger = self.store.read()
-        return self.space.named(ledger.inputs[ledger.rows(PENDING)])
+        return ledger.points(ledger.rows(PENDING))
 
     @property
-    def failures(self) -> list[tuple[dict[str, float], str]]:
-        """Each failed run's point and reason."""
+    def failures(self) -> list[tuple[dict[str, Any], str]]:
+        """The point and the reason of each run that failed or was withdrawn."""
+        ledger, space = self.store.read(), self.space
+        return [(space.point(ledger.inputs[row]), reason) for row, reason in ledger.failures().items()]
+
+    @property
+    def runs(self) -> dict[int, dict[str, Any]]:
+        """Every run by its id: its `point`, `state`, `reason` and `outputs`, whatever their shapes."""
         ledger = self.store.read()
-        return [(self.space.point(ledger.inputs[row]), ledger.reasons[row]) for row in ledger.rows(FAILED)]
+        columns = zip(
+            ledger.ids, self.space.points(ledger.inputs), ledger.states(), ledger.reasons, ledger.results
+        )
+        return {
+            number: {"point": point, "state": state, "reason": reason, "outputs": copy.deepcopy(outputs)}
+            for number, point, state, reason, outputs in columns
+        }
 
     def _proposal(self) -> Proposal:
         from icflib.runtime import choose_device
         from icflib.sampling.proposal import Proposal
 
         ledger = self.store.read()
-        if ledger.constrained and self.space.constraint is None:
+        if ledger.constrained and self.constraint is None:
             raise InputError(
-                f"{self.store.path} has a constraint, and a file cannot hold code. Give `constraint` again."
+                f"{self.store} has a constraint, and a file cannot hold code. Give `constraint` again."
             )
-        return Proposal(self.space, ledger, choose_device(self.device))
+        return Proposal(ledger.space(self.constraint), ledger, choose_device(self.device))
 
     def _check_size(self, runs: int) -> None:
-        values = sum(math.prod(y.shape[1:]) for y in self.store.read().outputs.values())
+        values = sum(map(math.prod, self.store.read().shapes().values()))
         if runs > MAX_RUNS:
             raise InputError(f"A campaign takes up to {MAX_RUNS} runs; this would have {runs}.")
         if runs * values > MAX_VALUES:
@@ -122,73 +129,110 @@ class Campaign:
                 f"Stay within {MAX_VALUES // values} runs, or start a campaign with coarser outputs."
             )
 
-    def ask(self, count: int = 1, among: Any = None) -> dict[str, np.ndarray]:
+    def _chooser(
+        self, among: Any, aim: Any, designs: Any, acquisition: Acquisition | None
+    ) -> Callable[[int], Points]:
+        """Check these options, and return `ask` with them."""
+        from icflib.sampling.aim import Aim
+
+        if acquisition is not None and not callable(acquisition):
+            raise InputError(
+                f"`acquisition` is a function of (campaign, candidates, count); got {acquisition!r}."
+            )
+        if target := None if aim is None and designs is None else Aim(aim, designs):
+            target.check(self.space)
+        pool = None if among is None else self._pool(among)
+        rule = None if acquisition is None else partial(acquisition, self)
+
+        def ask(count: int) -> Points:
+            check_whole("count", count, 1, MAX_RUNS)
+            with self.store.lock("ask"):
+                self._check_size(len(self) + count)
+                x = self._proposal().points(count, pool, target, rule)
+                with self.store.changing() as ledger:
+                    ledger.asked += len(x)
+                    return ledger.points(ledger.add(x))
+
+        return ask
+
+    def ask(
+        self,
+        count: int = 1,
+        among: Any = None,
+        *,
+        aim: Model | Dataset | None = None,
+        designs: Any = None,
+        acquisition: Acquisition | None = None,
+    ) -> Points:
         """The next `count` points, which are pending until told. Earlier pending points are allowed for.
 
-        `among` limits the choice to given points; if they run out, fewer are returned.
+        `among` limits the choice to given points; if they run out, fewer are returned. The points reduce
+        the emulator's error everywhere, unless they `aim` at an adapted model's predictions of `designs`.
+        `acquisition(campaign, candidates, count)` may choose instead, by returning candidates' indices.
         """
-        with self.store.lock("ask"):
-            _whole("count", count, 1, MAX_RUNS)
-            self._check_size(len(self) + count)
-            proposal, pool = self._proposal(), None if among is None else self.space.matrix(among)
-            x = proposal.points(count, self._data(proposal.ledger), pool)
-            with self.store.changing() as ledger:
-                ledger.add(x)
-        return self.space.named(x)
+        return self._chooser(among, aim, designs, acquisition)(count)
 
-    def tell(self, points: Any, outputs: Any = None, failed: str | Sequence[str] = "") -> None:
+    def tell(
+        self,
+        points: Any = None,
+        outputs: Any = None,
+        failed: str | Sequence[str] = "",
+        *,
+        ids: Any = None,
+        replace: bool = False,
+        repeat: bool = False,
+    ) -> None:
         """Record results, in any order, whether or not they were asked for. A Dataset brings its own outputs.
 
         A run has failed if an output is NaN or infinite, or if `failed` gives a reason (one, or one a run).
-        Telling the same result again changes nothing. If anything is refused, nothing is recorded.
+        Telling a result again changes nothing. Another result for a finished run is refused, unless it is to
+        `replace` the first or is a `repeat`. If anything is refused, nothing is recorded.
         """
-        x, given = self.space.matrix(points), points if isinstance(points, Dataset) else None
-        reasons = [failed] * len(x) if isinstance(failed, str) else list(failed)
-        if len(reasons) != len(x) or not all(isinstance(reason, str) for reason in reasons):
-            raise InputError(f"`failed` is one reason, or {len(x)} with '' for each run that succeeded.")
-        for row, column in np.argwhere(self.space.outside(x))[:1]:
-            name, ends = list(self.space.bounds.items())[column]
-            raise InputError(
-                f"Row {row + 1}: {name!r} is {x[row, column]:g}, outside {ends}. Check its unit."
-            )
-        single = given is None and np.ndim(points[next(iter(self.space.bounds))]) == 0
-        results = _by_run(given.outputs if given is not None and outputs is None else outputs, len(x), single)
         with self.store.changing() as ledger:
-            for row, (result, reason) in enumerate(zip(results, reasons)):
-                reason = reason or flaw(result)
-                if not reason and (misfit := ledger.misfit(result)):
-                    raise InputError(f"Row {row + 1}: {misfit}.")
-                self._record(ledger, x[row], result, reason)
-            if given is not None and outputs is None:
-                ledger.units, ledger.axes = {**given.units, **ledger.units}, {**given.axes, **ledger.axes}
+            data = None
+            if isinstance(points, Dataset):
+                own = points if outputs is None else results.inputs_of(points)
+                points = data = results.in_campaign_units(ledger, own)
+                outputs = data.outputs if outputs is None else outputs
+            runs = results.told_runs(ledger.space(), points, ids, outputs, failed)
+            recorder = Recorder(ledger, replace, repeat, keep_outside=data is not None)
+            if outputs is None and isinstance(failed, str) and all(map(recorder.is_finished, runs)):
+                recorder.replace = True  # a reason for none but finished runs can only mean to withdraw them
+            notes = recorder.take(runs, data.units if data else {}, data.axes if data else {})
+        _warn([*notes, *([results.NO_BARS] if data and data.errors else [])])
 
-    def _matches(self, ledger: Ledger, point: np.ndarray) -> list[int]:
-        """The runs at this point, the nearest first."""
-        distance = abs(self.space.to_unit(ledger.inputs) - self.space.to_unit(point)).max(axis=1)
-        return sorted(np.flatnonzero(distance <= SAME).tolist(), key=lambda row: distance[row])
-
-    def _record(self, ledger: Ledger, point: np.ndarray, result: dict[str, np.ndarray], reason: str) -> None:
-        rows = self._matches(ledger, point)
-        done = [row for row in rows if ledger.status[row] == DONE]
-        if done and done[0] == rows[0] and (reason or any(ledger.holds(row, result) for row in done)):
-            return
-        row = next((row for row in rows if ledger.status[row] != DONE), len(ledger.status))
-        if row == len(ledger.status):
-            ledger.add(point[None])
-        ledger.inputs[row] = point
-        ledger.record(row, result, reason)
+    def withdraw(self, points: Any = None, reason: str = "withdrawn", *, ids: Any = None) -> None:
+        """Stop using these finished runs. Their values stay in the file, and `retry` runs them again."""
+        with self.store.changing() as ledger:
+            recorder = Recorder(ledger, replace=True)
+            for run in results.told_runs(ledger.space(), points, ids, None, reason):
+                if not recorder.is_finished(run):
+                    raise InputError(f"{run.place} is no finished run. `cancel` forgets a pending one.")
+                recorder.record(run)
 
     def retry(self) -> None:
-        """Make every failed run pending again, as after mending the simulator."""
+        """Make every failed or withdrawn run pending again, as after mending the simulator."""
         with self.store.changing() as ledger:
-            for row in ledger.rows(FAILED):
-                ledger.status[row], ledger.reasons[row] = PENDING, ""
+            for row in ledger.failures():
+                ledger.mark(row, PENDING)
+                ledger.simulator["mending"] = True
 
-    def cancel(self, points: Any) -> None:
+    def cancel(self, points: Any = None, *, ids: Any = None) -> None:
         """Forget those of these points that are pending."""
         with self.store.changing() as ledger:
-            rows = [row for point in self.space.matrix(points) for row in self._matches(ledger, point)]
-            ledger.remove(np.intersect1d(rows, ledger.rows(PENDING)))
+            recorder = Recorder(ledger)
+            rows = [
+                row
+                for run in results.told_points(ledger.space(), points, ids)
+                for row in recorder.rows(run)[:1]
+            ]
+            finished = [ledger.ids[row] for row in rows if ledger.status[row] == DONE]
+            ledger.remove(row for row in rows if ledger.status[row] == PENDING)
+        _warn(
+            [f"Runs {some(finished)} have finished, and stay. `withdraw` takes out a result."]
+            if finished
+            else []
+        )
 
     def run(
         self,
@@ -199,100 +243,137 @@ class Campaign:
         batch: int | None = None,
         executor: Executor | None = None,
         time_limit: float | None = None,
+        aim: Model | Dataset | None = None,
+        designs: Any = None,
+        acquisition: Acquisition | None = None,
+        depends_on: Sequence[str | Path] = (),
+        keep_runs: bool = False,
     ) -> Campaign:
         """Run what is pending, then new points until the campaign holds `budget` runs, failures included.
 
         `simulator` maps one point to its outputs, or is a pool of finished runs to choose from. The campaign
         stops early once every output's `Emulator.error` is below `tolerance`. `batch` points are chosen at a
-        time and handed to `executor`. A `time_limit`, in seconds, gives each run a process of its own.
+        time, as by `ask`, and handed to `executor`. A `time_limit`, in seconds, gives each run a process of
+        its own. If the simulator's code or a file that it `depends_on` has been edited, this refuses to go
+        on, unless `keep_runs` says that the earlier results still hold.
         """
         from icflib.runtime import progress
         from icflib.sampling.proposal import starting_runs
 
-        _check_run(simulator, budget, batch, {"tolerance": tolerance, "time_limit": time_limit})
-        pool, start = simulator if isinstance(simulator, Dataset) else None, starting_runs(self.space)
-        if pool is not None and not self.space.allows(self.space.matrix(pool)).any():
-            raise InputError(
-                f"None of the pool's {len(pool)} runs is allowed by the bounds {self.space.bounds} "
-                "and any constraint. Check their units."
-            )
+        self._check_run(simulator, budget, batch, tolerance, time_limit)
+        self._proposal()  # refuses a bad device or a forgotten constraint
+        ask = self._chooser(simulator if isinstance(simulator, Dataset) else None, aim, designs, acquisition)
+        start, growth = starting_runs(self.space), 7 if aim is None else 3  # aiming refits, and so costs more
         refusal = "another process is running this campaign. Give that one an executor, or use ask and tell."
         with self.store.lock("run", refusal), progress(budget, "Campaign", min(budget, len(self))) as meter:
-            self._finish(self.pending, simulator, executor, time_limit)
+            if not isinstance(simulator, Dataset):
+                _warn(check_simulator(self.store, simulator, depends_on, keep_runs))
+            made = self._finish(self.pending, simulator, executor, time_limit)
             while (left := budget - (runs := len(self))) > 0:
-                if tolerance and len(self.data) >= start and max(self.fit().error.values()) <= tolerance:
+                self._check_health(made, start)
+                if tolerance and len(self.data) >= start and self._meets(tolerance):
                     break
                 self._check_size(budget)
-                points = self.ask(min(left, batch or max(start - runs, 8, runs // 7)), pool)
-                self._finish(points, simulator, executor, time_limit)
-                meter.update(len(self) - runs)
-                if len(self) == runs or (len(self) >= start and not len(self.data)):
+                if not len((points := ask(min(left, batch or max(start - runs, 8, runs // growth)))).ids):
                     break
-        if self.failures and not len(self.data):
-            raise InputError(
-                f"All {len(self.failures)} runs failed; the last because {self.failures[-1][1]}. "
-                "Mend the simulator, then call `retry()` and `run` again."
-            )
+                made += self._finish(points, simulator, executor, time_limit)
+                meter.update(len(self) - runs)
+        self._check_health([], 0)
+        _warn(results.unused(self.store.read(), made) + (self._unknown_errors() if tolerance else []))
         return self
 
-    def _finish(
-        self, points: Any, simulator: Simulator | Dataset, executor: Executor | None, time_limit: float | None
-    ) -> None:
-        x = self.space.matrix(points)
+    def _check_run(self, simulator: Any, budget: int, batch: Any, tolerance: Any, time_limit: Any) -> None:
+        if not (callable(simulator) or (isinstance(simulator, Dataset) and simulator.outputs)):
+            raise InputError(
+                f"The simulator must be a function, or a Dataset with outputs; got {simulator!r}."
+            )
+        check_whole("budget", budget, 1, MAX_RUNS)
+        check_whole("batch", 1 if batch is None else batch, 1, MAX_RUNS)
+        check_positive("tolerance", 1 if tolerance is None else tolerance)
+        check_positive("time_limit", 1 if time_limit is None else time_limit)
         if isinstance(simulator, Dataset):
-            rows = {row.tobytes(): index for index, row in enumerate(self.space.matrix(simulator))}
-            self.tell(simulator[[rows[row.tobytes()] for row in x if row.tobytes() in rows]])
-            return
-        for ready in as_finished(simulator, [self.space.point(row) for row in x], executor, time_limit):
-            self._keep(x, ready)
+            if not self.space.allows(self._pool(simulator)).any():
+                raise InputError(
+                    f"None of the pool's {len(simulator)} runs is allowed by the bounds {self.space.bounds} "
+                    "and any constraint. Check their units."
+                )
+        elif time_limit and (cause := why_unsendable(simulator)):
+            raise InputError(
+                f"A time limit needs a simulator that can be sent to another process ({cause}). "
+                "Open its files and connections inside it."
+            )
 
-    def _keep(self, x: np.ndarray, ready: list[tuple[int, Result]]) -> None:
-        with self.store.changing() as ledger:
-            for index, (result, reason) in ready:
-                self._record(ledger, x[index], result, reason or flaw(result) or ledger.misfit(result))
+    def _pool(self, points: Any) -> np.ndarray:
+        if isinstance(points, Dataset):
+            points = results.in_campaign_units(self.store.read(), results.inputs_of(points))
+        return self.space.matrix(points)
+
+    def _finish(
+        self,
+        points: Points,
+        simulator: Simulator | Dataset,
+        executor: Executor | None,
+        time_limit: float | None,
+    ) -> list[int]:
+        """Make these runs, and return their ids."""
+        from icflib.sampling.batch import Batch
+
+        if isinstance(simulator, Dataset):
+            rows = {row.tobytes(): index for index, row in enumerate(self._pool(simulator))}
+            if found := [rows[x.tobytes()] for x in self.space.matrix(points) if x.tobytes() in rows]:
+                self.tell(simulator[found])
+        elif len(points.ids):
+            Batch(self.store, points.ids.tolist(), simulator, time_limit).run(executor)
+        return points.ids.tolist()
+
+    def _check_health(self, made: list[int], start: int) -> None:
+        """Stop before the budget goes on runs that cannot be used. `made` holds the ids of this call's."""
+        ledger = self.store.read()
+        failures, done, odd = ledger.failures(), len(ledger.rows(DONE)), len(ledger.rows(MISSHAPEN))
+        if not failures or len(failures) + done < start:
+            return
+        reasons = {ledger.ids[row]: reason for row, reason in failures.items()}
+        streak = next((k for k, number in enumerate(reversed(made)) if number not in reasons), len(made))
+        rate = (len(failures) - streak + 1) / (len(failures) - streak + done + 2)
+        fix = "Mend the simulator, then call `retry()` and `run` again."
+        if not done:
+            raise InputError(
+                f"All {len(failures)} runs failed; the last because {[*reasons.values()][-1]}. {fix}"
+            )
+        if odd > 3 * done:
+            raise InputError(
+                f"The runs' outputs differ in shape: only {done} of {odd + done} have the commonest, "
+                f"{ledger.shapes()}. Put them on one grid. All are kept in `runs`, so those can be resampled "
+                "and told again with `replace=True`."
+            )
+        if streak >= LEAST_STREAK and rate**streak < 1e-4:
+            raise InputError(f"The last {streak} runs failed, the last because {reasons[made[-1]]}. {fix}")
+
+    def _meets(self, tolerance: float) -> bool:
+        from icflib.sampling.training import unvaried
+
+        proposal = self._proposal()
+        return not unvaried(proposal.data) and not any(e > tolerance for e in self.fit().error.values())
+
+    def _unknown_errors(self) -> list[str]:
+        from icflib.sampling.training import unvaried
+
+        flat = unvaried(self._proposal().data) if len(self.data) else []
+        return [
+            f"Every run gave the same {name!r}, so its error is unknown and `tolerance` was not met."
+            for name in flat
+        ]
 
     def fit(self, effort: float = 1.0) -> Emulator:
         """An emulator of the finished runs. `effort` scales how long it trains."""
-        from icflib.emulator.emulator import Emulator
-        from icflib.emulator.targets import TrainingSet
-
-        _positive("effort", effort)
+        check_positive("effort", effort)
         proposal = self._proposal()
-        data = self._data(proposal.ledger)
-        if len(data) < MIN_RUNS:
+        if (done := len(proposal.ledger.rows(DONE))) < MIN_RUNS:
             raise InputError(f"An emulator takes {MIN_RUNS} or more finished runs; this is {self}.")
-        self._check_size(len(data))
-        training = TrainingSet.of(self.space, data, proposal.ledger.log_outputs, proposal.device)
-        return Emulator.fit(training, proposal.reference(), proposal.rng, effort)
+        self._check_size(done)
+        return proposal.emulator(effort)
 
 
-def _by_run(outputs: Any, count: int, single: bool) -> list[dict[str, np.ndarray]]:
-    """Split outputs into one mapping a run. The outputs of a `single` point have no axis of runs."""
-    if outputs is not None and not hasattr(outputs, "items"):
-        raise InputError("Give the outputs by name, such as {'spectrum': spectra}.")
-    columns = {n: y[None] if single else y for n, y in arrays({} if outputs is None else outputs).items()}
-    for name, values in columns.items():
-        if values.shape[:1] != (count,):
-            raise InputError(
-                f"{name!r} has the shape {values.shape}, but needs a row for each of {count} points."
-            )
-    return [{name: values[row] for name, values in columns.items()} for row in range(count)]
-
-
-def _whole(name: str, value: Any, least: int, most: int) -> None:
-    if isinstance(value, bool) or not isinstance(value, Integral) or not least <= int(value) <= most:
-        raise InputError(f"{name} must be a whole number from {least} to {most}; got {value!r}.")
-
-
-def _positive(name: str, value: Any) -> None:
-    if not isinstance(value, Real) or not 0 < float(value) < np.inf:
-        raise InputError(f"{name} must be a positive number; got {value!r}.")
-
-
-def _check_run(simulator: Any, budget: int, batch: int | None, optional: Mapping[str, Any]) -> None:
-    if not (callable(simulator) or (isinstance(simulator, Dataset) and simulator.outputs)):
-        raise InputError(f"The simulator must be a function, or a Dataset with outputs; got {simulator!r}.")
-    _whole("budget", budget, 1, MAX_RUNS)
-    _whole("batch", 1 if batch is None else batch, 1, MAX_RUNS)
-    for name, value in optional.items():
-        _positive(name, 1 if value is None else value)
+def _warn(notes: Iterable[str]) -> None:
+    for note in notes:
+        warnings.warn(note, stacklevel=3)

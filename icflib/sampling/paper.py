@@ -16,7 +16,6 @@ from torch import Tensor
 
 from icflib.data.dataset import Dataset
 from icflib.data.scaling import Scaling
-from icflib.emulator.targets import campaign_scaling
 from icflib.errors import InputError
 from icflib.model.base import Model, spread_from_state, spread_state, tensors
 from icflib.model.prediction import Spread
@@ -24,6 +23,7 @@ from icflib.model.space import Space
 from icflib.runtime import choose_device, progress
 from icflib.sampling.blocks import Blocks
 from icflib.sampling.network import SpectrumNetwork
+from icflib.sampling.training import campaign_scaling
 
 
 @dataclass(frozen=True)
@@ -76,7 +76,7 @@ def _network(inputs: int, length: int, seed: int, device: torch.device) -> Spect
         return SpectrumNetwork(inputs, length).to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
 
 
-class Learner:
+class Trainer:
     """A network with its optimiser. The signal's scale is fixed by the runs that it starts from."""
 
     def __init__(
@@ -131,7 +131,7 @@ class Learner:
 
 
 @dataclass
-class Outcome:
+class TrainedNetwork:
     """A trained network and its runs."""
 
     model: NetworkModel
@@ -139,7 +139,7 @@ class Outcome:
     losses: np.ndarray  # rows of (epoch, network, training MSE, validation MSE or NaN)
 
 
-class Selection:
+class BlockSampler:
     """Lines 5 to 9 of Algorithm 1: pick blocks, draw points in them, and keep the most uncertain."""
 
     def __init__(self, space: Space, start: np.ndarray, schedule: Schedule, rng: np.random.Generator) -> None:
@@ -147,15 +147,15 @@ class Selection:
         self.blocks = Blocks(len(space), schedule.decay, rng)
         self.blocks.store(start, np.full(len(start), np.nan), 0)
 
-    def choose(self, learners: list[Learner], epoch: int) -> np.ndarray:
+    def choose(self, trainers: list[Trainer], epoch: int) -> np.ndarray:
         plan = self.schedule
         if epoch <= plan.epochs / 10 or epoch % plan.explore_every == 0:
             blocks = getattr(self.blocks, plan.explore)(plan.per_epoch)
         else:
             blocks = self.blocks.most_uncertain(plan.per_epoch, epoch)
         unit = self.blocks.points_in(blocks, max(plan.candidates, plan.per_epoch))
-        u = torch.from_numpy(unit).to(learners[0].device)
-        uncertainty = torch.stack([learner.predict(u) for learner in learners]).var(0).sum(1).cpu().numpy()
+        u = torch.from_numpy(unit).to(trainers[0].device)
+        uncertainty = torch.stack([trainer.predict(u) for trainer in trainers]).var(0).sum(1).cpu().numpy()
         first, last = plan.epsilon
         queue, chosen = np.argsort(-uncertainty).tolist(), []
         for _ in range(plan.per_epoch):
@@ -184,7 +184,7 @@ def algorithm_1(
     log_outputs: Sequence[str] = (),
     seed: int = 0,
     device: str = "auto",
-) -> Outcome:
+) -> TrainedNetwork:
     """Spend `budget` runs of a vectorised simulator, and return the network of lowest validation loss."""
     from scipy.stats import qmc
 
@@ -203,28 +203,28 @@ def algorithm_1(
 
     rng = np.random.default_rng(seed)
     start = qmc.LatinHypercube(len(space), rng=rng).random(first)
-    data, selection = run(start), Selection(space, start, schedule, rng)
+    data, selection = run(start), BlockSampler(space, start, schedule, rng)
     scaling = campaign_scaling(space, data, log_outputs)
-    learners = dict(enumerate(Learner(scaling, data, schedule, child, device) for child in rng.spawn(3)))
+    trainers = dict(enumerate(Trainer(scaling, data, schedule, child, device) for child in rng.spawn(3)))
     last = schedule.epochs + schedule.final_epochs
     check_every = schedule.all_every * max(1, round(last / schedule.validations / schedule.all_every))
-    losses, best, lowest = [], (0, learners[0]), np.inf
+    losses, best, lowest = [], (0, trainers[0]), np.inf
     with progress(last + 1, "Algorithm 1") as meter:
         for epoch in range(last + 1):
             if 0 < epoch <= schedule.epochs:
-                data = data.joined(run(selection.choose(list(learners.values()), epoch)))
+                data = data.joined(run(selection.choose(list(trainers.values()), epoch)))
             elif epoch == schedule.epochs + 1:
-                learners = dict([copy.deepcopy(best)])
-                learners[best[0]].steps = round(schedule.steps * epoch / (last + 1))
-            for number, learner in learners.items():
-                trained = learner.train(*_training(data, epoch, schedule))
+                trainers = dict([copy.deepcopy(best)])
+                trainers[best[0]].steps = round(schedule.steps * epoch / (last + 1))
+            for number, trainer in trainers.items():
+                trained = trainer.train(*_training(data, epoch, schedule))
                 check = epoch == last or (schedule.epochs - epoch) % check_every == 0
-                loss = learner.mse(validation) if check else np.nan
+                loss = trainer.mse(validation) if check else np.nan
                 losses.append((epoch, number, trained, loss))
                 if loss < lowest:
-                    best, lowest = (number, copy.deepcopy(learner)), loss
+                    best, lowest = (number, copy.deepcopy(trainer)), loss
             meter.update()
-    return Outcome(best[1].finished(validation), data, np.array(losses))
+    return TrainedNetwork(best[1].finished(validation), data, np.array(losses))
 
 
 def train_network(
@@ -235,9 +235,9 @@ def train_network(
     log_outputs: Sequence[str] = (),
     seed: int = 0,
     device: str = "auto",
-) -> Outcome:
+) -> TrainedNetwork:
     """The control: one of the paper's networks, trained for as many steps on runs chosen in advance."""
     scaling = campaign_scaling(space, data, log_outputs)
-    learner = Learner(scaling, data, schedule, np.random.default_rng(seed), device)
-    losses = [(0, 0, learner.train(data, schedule.steps), learner.mse(validation))]
-    return Outcome(learner.finished(validation), data, np.array(losses))
+    trainer = Trainer(scaling, data, schedule, np.random.default_rng(seed), device)
+    losses = [(0, 0, trainer.train(data, schedule.steps), trainer.mse(validation))]
+    return TrainedNetwork(trainer.finished(validation), data, np.array(losses))

@@ -29,7 +29,7 @@ def test_a_crash_is_a_reason():
 def test_a_simulator_that_cannot_be_sent_is_refused():
     lock = threading.Lock()
     with pytest.raises(InputError, match="another process"):
-        attempt(lambda point: lock.locked(), {}, 60)
+        Campaign(None, {"a": (0, 1)}).run(lambda point: lock.locked(), 3, time_limit=60)
 
 
 @pytest.mark.slow

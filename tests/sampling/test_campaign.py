@@ -5,8 +5,6 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 from scipy.spatial.distance import cdist, pdist
 
 from icflib import Campaign, Dataset, InputError
@@ -19,6 +17,10 @@ def wave(point):
     return {"y": np.sin(4 * point["a"]) + point["b"] ** 2}
 
 
+def first_candidates(campaign, candidates, count):
+    return np.arange(count)
+
+
 def matrix(points):
     return np.stack(list(points.values()), axis=1)
 
@@ -26,25 +28,6 @@ def matrix(points):
 @pytest.fixture
 def path(tmp_path):
     return tmp_path / "campaign.h5"
-
-
-@given(st.permutations(range(5)), st.integers(0, 5))
-def test_results_in_any_order_and_rounded_find_their_points(order, told):
-    campaign = Campaign(None, BOUNDS)
-    x = np.linspace(0.1, 0.9, 10).reshape(5, 2)
-    with campaign.store.changing() as ledger:
-        ledger.add(x)
-    for row in [*order[:told], *order[:told]]:
-        campaign.tell(campaign.space.point(x[row].round(5)), {"y": [row, 1]})
-    assert campaign.data.outputs.get("y", np.zeros((0, 2)))[:, 0].tolist() == sorted(order[:told])
-    assert np.array_equal(matrix(campaign.pending), x[sorted(order[told:])])
-
-
-def test_a_second_result_at_one_point_is_kept_once_and_a_late_failure_is_not():
-    campaign, point = Campaign(None, BOUNDS), {"a": 0.5, "b": 0.5}
-    for y in (np.nan, 1, 2, np.nan, 2, 1):
-        campaign.tell(point, {"y": y})
-    assert campaign.data.outputs["y"].tolist() == [1, 2] and len(campaign) == 2
 
 
 def test_batches_are_spread_out_and_avoid_pending_points():
@@ -68,20 +51,21 @@ def test_failures_are_recorded_and_steer_away():
     assert {reason for _, reason in campaign.failures} == {"ArithmeticError: no convergence"}
     assert campaign.store.read().status[16:].count("failed") <= 6
     campaign.retry()
-    assert len(campaign.run(wave, 56).data) == 56
+    assert len(campaign.run(wave, 56, keep_runs=True).data) == 56
 
 
 def test_every_kind_of_bad_result_costs_one_run():
     good = {"y": [1, 2]}
     results = iter(
-        [{"y": np.nan}, good, {"y": [1, np.inf]}, {"y": [1]}, None, {"y": "text"}, SystemExit, good]
+        [{"y": np.nan}, good, {"y": [1, np.inf]}, {"y": [1]}, None, {**good, "z": "text"}, SystemExit, good]
     )
 
     def simulator(point):
         return sys.exit(3) if (result := next(results)) is SystemExit else result
 
-    campaign = Campaign(None, BOUNDS).run(simulator, 8)
-    assert len(campaign.data) == 2
+    with pytest.warns(UserWarning, match="most runs.*run 4"):
+        campaign = Campaign(None, BOUNDS).run(simulator, 8)
+    assert len(campaign.data) == 2 and campaign.runs[6]["outputs"]["y"].tolist() == [1, 2]
     expected = ["NaN", "1 of 2 values", "shapes", "None", "not an array", "SystemExit"]
     assert [word in reason for word, (_, reason) in zip(expected, campaign.failures)] == [True] * 6
 
@@ -90,6 +74,95 @@ def test_a_broken_simulator_does_not_spend_the_budget():
     campaign = Campaign(None, BOUNDS)
     with pytest.raises(InputError, match="All 16 runs failed.*KeyError"):
         campaign.run(lambda point: point["c"], 500)
+
+
+def test_a_simulator_that_breaks_midway_does_not_spend_the_budget():
+    campaign, licences = Campaign(None, BOUNDS), iter(range(20))
+    with pytest.raises(InputError, match="The last 2. runs failed.*StopIteration"):
+        campaign.run(lambda point: next(licences), 500, acquisition=first_candidates)
+    assert len(campaign.data) == 20
+
+
+def test_runs_of_one_value_never_meet_a_tolerance():
+    with pytest.warns(UserWarning, match="same 'yield'"):
+        campaign = Campaign(None, BOUNDS, log_outputs=["yield"])
+        campaign.run(lambda point: {"yield": 0, "radius": point["a"]}, 32, tolerance=0.5)
+    assert len(campaign) == 32 and pdist(matrix(campaign.data.inputs)).min() > 0.03
+
+
+def test_a_placeholder_is_not_learned():
+    campaign = Campaign(None, BOUNDS)
+    points = campaign.ask(20)
+    campaign.tell(points, {"y": np.where(points.ids == 5, -999, 1 + points["a"])})
+    with pytest.warns(UserWarning, match="-999.*run 5"):
+        assert campaign.fit(0.1).predict(points).mean["y"] == pytest.approx(1 + points["a"], abs=0.01)
+        assert len(campaign.ask(3).ids) == 3
+
+
+def test_a_batch_has_no_twins_even_at_a_jump():
+    campaign = Campaign(None, {"a": (0, 1)}).run(lambda point: float(point["a"] > 0.3), 12)
+    campaign.ask(30)
+    assert pdist(campaign.store.read().inputs).min() >= 0.002
+
+
+def test_starting_points_are_not_asked_for_again_after_rounding():
+    campaign = Campaign(None, BOUNDS)
+    first = campaign.ask(4)
+    campaign.tell({name: values.round(1) for name, values in first.items()}, {"y": first["a"]}, ids=first.ids)
+    assert cdist(matrix(first), matrix(campaign.ask(4))).min() > 0.05
+
+
+def test_ones_own_acquisition_rule():
+    def largest(campaign, candidates, count):
+        return np.argsort(-campaign.fit(0.1).predict(candidates).mean["y"])[:count]
+
+    campaign = Campaign(None, BOUNDS).run(lambda p: {"y": p["a"] - p["b"]}, 20, acquisition=largest)
+    assert campaign.data.outputs["y"][16:].min() > 0.9
+    for wrong in ([0, 0], [10**6], [0.5], None, [0, 1, 2]):
+        with pytest.raises(InputError, match="indices of up to 2"):
+            campaign.ask(2, acquisition=lambda *_, wrong=wrong: wrong)
+
+
+def test_categories_and_whole_numbers(path):
+    def capsule(point):
+        assert type(point["layers"]) is int
+        return {"y": {"Be": 1, "CH": 3, "HDC": -2}[point["ablator"]] * point["T"] + point["layers"]}
+
+    bounds = {"ablator": ["CH", "Be", "HDC"], "layers": range(1, 5), "T": (0, 1)}
+    Campaign(path, bounds).run(capsule, 32)
+    campaign = Campaign(path, bounds)
+    assert set(campaign.data.inputs["layers"]) == {1, 2, 3, 4} and not campaign.failures
+    predicted = campaign.fit(0.3).predict({"ablator": ["Be", "HDC"], "layers": 2, "T": 0.5}).mean["y"]
+    assert predicted == pytest.approx([2.5, 1], abs=0.1)
+    for wrong in ({"ablator": "Au"}, {"layers": 2.5}):
+        with pytest.raises(InputError, match="Au|whole numbers"):
+            campaign.tell({"ablator": "Be", "layers": 2, "T": 0.5} | wrong, {"y": 1})
+    with pytest.warns(UserWarning, match="8 runs lie outside|1. runs lie outside|9 runs lie outside"):
+        Campaign(path, bounds | {"ablator": ["HDC", "Au", "Be"]})
+    assert set(campaign.data.inputs["ablator"]) == {"Be", "HDC"}
+    assert all(run["outputs"]["y"] == capsule(run["point"])["y"] for run in campaign.runs.values())
+    assert "Au" in (asked := campaign.ask(6)["ablator"]) and "CH" not in asked
+
+
+def test_a_finite_space_is_run_once_through():
+    campaign = Campaign(None, {"n": (1, 11), "wall": ["Au", "U"]}, whole=["n"])
+    campaign.run(lambda point: point["n"] ** 2, 100)
+    assert len(campaign) == len({tuple(run["point"].values()) for run in campaign.runs.values()}) == 22
+
+
+def test_bounds_can_be_narrowed_and_widened_again(path):
+    campaign, narrow = Campaign(path, BOUNDS).run(wave, 16), {"b": (0, 1), "a": (0, 0.5)}
+    everything, late = campaign.data, campaign.ask(4)
+    with pytest.warns(UserWarning, match="outside"):
+        Campaign(path, narrow)
+        other = Campaign(None, narrow)
+        other.tell(everything)
+    assert len(campaign.data) == len(other.data) == 8
+    with pytest.warns(UserWarning, match="outside"):
+        campaign.tell(late, wave(late))
+    assert campaign.run(wave, 26).data.inputs["a"].max() <= 0.5
+    with pytest.warns(UserWarning, match="0 runs lie outside"):
+        assert len(Campaign(path, BOUNDS).data) == 26
 
 
 def test_a_budget_too_large_for_the_outputs_is_refused_after_one_batch():
@@ -133,7 +206,19 @@ def test_stops_at_a_tolerance_that_it_has_met():
     [
         (lambda c: c.tell({"a": [0.1, 7], "b": [0.1, 0.2]}, {"y": [1, 2]}), "Row 2: 'a' is 7"),
         (lambda c: c.tell({"a": [0.1], "b": [0.1]}, {"y": [1, 2]}), "a row for each"),
-        (lambda c: c.tell({"a": 0.1, "b": 0.1}, {"z": 1}), "earlier runs"),
+        (lambda c: c.tell({"a": [0.1, 0.5], "b": [0.1, 0.5]}, {"y": [1, 2]}), "Row 2: run 1 .*`replace`"),
+        (lambda c: c.tell({"a": 0.1, "b": 0.1}, {"a": 1}), "both an input and an output"),
+        (lambda c: c.tell({"a": 0.1, "b": 0.1}), "`outputs`"),
+        (lambda c: c.tell(ids=7, outputs={"y": 1}), "no run with the id 7"),
+        (lambda c: c.tell({"a": 0.1, "b": 0.5, "id": 1}, {"y": 1}), "'a' is 0.1, but run 1 has 0.5"),
+        (lambda c: c.tell(Dataset({"a": [5.0], "b": [0.5]}, {"y": [1.0]})), "Check its unit"),
+        (lambda c: c.withdraw({"a": 0.1, "b": 0.1}), "no finished run"),
+        (lambda c: c.ask(acquisition="best"), "a function"),
+        (lambda c: c.ask(aim="model.h5"), "from `adapt`"),
+        (lambda c: c.ask(aim=Dataset({"c": [1.0]}, {"y": [1.0]})), "simulator of"),
+        (lambda c: c.run(wave, 9, designs={"a": 0.5}), "'b' is missing"),
+        (lambda c: c.run(wave, 9, depends_on=["no-such-deck"]), "no-such-deck"),
+        (lambda c: Campaign(c.store.path, device="tpu").run(wave, 9), "Unknown device"),
         (lambda c: c.tell({"a": 0.1}, {"y": 1}), "'b' is missing"),
         (lambda c: c.tell({"a": 0.1, "b": 0.1}, [1]), "by name"),
         (lambda c: c.ask(0), "whole number"),
@@ -143,7 +228,9 @@ def test_stops_at_a_tolerance_that_it_has_met():
         (lambda c: c.run(wave, 2.5), "budget"),
         (lambda c: c.run(wave, 5, time_limit=-1), "time_limit"),
         (lambda c: c.fit(), "takes 6"),
-        (lambda c: Campaign(c.store.path, {"a": (0, 2), "b": (0, 1)}), "started with bounds"),
+        (lambda c: Campaign(c.store.path, {"a": (10, 20), "b": (0, 1)}), "does not overlap"),
+        (lambda c: Campaign(c.store.path, {"a": (0, 1)}), "started with bounds"),
+        (lambda c: Campaign(c.store.path, {"a": ["x", "y"], "b": (0, 1)}), "started with categories"),
         (lambda c: Campaign(c.store.path, seed=5), "started with seed"),
     ],
 )
@@ -169,8 +256,11 @@ def test_the_first_stored_format_opens(path):
     files.write(path, "campaign", tree)
     campaign = Campaign(path)
     assert campaign.data.outputs["y"].tolist() == [5] and campaign.failures == [({"a": 3.0}, "why")]
-    campaign.cancel({"a": [2.0, 4.0]})
+    assert campaign.pending.ids.tolist() == [3]
+    with pytest.warns(UserWarning, match="Runs 1 have finished"):
+        campaign.cancel({"a": [2.0, 4.0]})
     assert repr(Campaign(path)) == "Campaign(1 done, 1 failed, 0 pending)"
+    assert campaign.ask(1).ids.tolist() == [4] and Campaign(path).data.outputs["y"].tolist() == [5]
 
 
 def test_only_one_process_runs_a_campaign(path):
@@ -204,7 +294,7 @@ def test_a_killed_campaign_resumes_as_if_nothing_had_happened(path):
         calls.append(point)
         return {"y": point["a"] * point["b"]}
 
-    with ThreadPoolExecutor(3) as executor:
+    with ThreadPoolExecutor(3) as executor, pytest.warns(UserWarning, match="came from simulator"):
         resumed = Campaign(path).run(simulator, 30, executor=executor)
     assert len(calls) == 11
     assert np.array_equal(

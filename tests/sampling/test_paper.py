@@ -10,7 +10,7 @@ from icflib.evaluation.sampling_comparison import signal_mse
 from icflib.model.space import Space
 from icflib.sampling.blocks import Blocks
 from icflib.sampling.network import Attention, SpectrumNetwork
-from icflib.sampling.paper import Schedule, Selection, algorithm_1
+from icflib.sampling.paper import BlockSampler, Schedule, algorithm_1
 
 SPACE = Space({"a": (0, 1), "b": (0, 1)})
 
@@ -56,10 +56,10 @@ def test_thirty_inputs_store_only_visited_blocks():
 
 @pytest.mark.parametrize("epsilon, greedy", [(1e-9, True), (1, False)])
 def test_selection_goes_where_the_networks_disagree(epsilon, greedy):
-    learners = [SimpleNamespace(device="cpu", predict=lambda u, k=k: k * u[:, :1]) for k in range(3)]
+    trainers = [SimpleNamespace(device="cpu", predict=lambda u, k=k: k * u[:, :1]) for k in range(3)]
     schedule = Schedule(epochs=20, epsilon=(epsilon, epsilon))
-    selection = Selection(SPACE, np.zeros((0, 2)), schedule, np.random.default_rng(0))
-    chosen = np.concatenate([selection.choose(learners, epoch) for epoch in range(1, 21)])
+    selection = BlockSampler(SPACE, np.zeros((0, 2)), schedule, np.random.default_rng(0))
+    chosen = np.concatenate([selection.choose(trainers, epoch) for epoch in range(1, 21)])
     assert (np.median(chosen[:, 0]) > 0.9) == greedy
 
 
