@@ -21,7 +21,9 @@ LINEAR, NETWORKS, PROCESS, CORRECTED = range(4)  # the last is the networks, plu
 UNSEEN, EXPECTED, FITTED = range(3)
 NAMES = ("a linear trend", "networks", "Gaussian processes", "networks corrected by Gaussian processes")
 CHOICES = ([LINEAR], [LINEAR, NETWORKS], [LINEAR, PROCESS], [LINEAR, NETWORKS, PROCESS, CORRECTED])
-NEGLIGIBLE = 0.03  # a gain in squared error that does not pay for a slower choice
+# What networks, and each run in a process, must gain to be kept, in the log of the squared error. Processes
+# of many runs are slow to evaluate, and the networks' mean does better than its members' errors suggest.
+NETWORKS_COST, RUN_COST = 0.02, 7e-5
 EXACT = 1e-14  # a share of the variance that counts as no error
 
 
@@ -68,25 +70,36 @@ def process_guesses(
     return guesses, torch.stack(solutions)
 
 
-def blend_weights(errors: Tensor) -> Tensor:
-    """Weights that sum to 1, from the candidates' held-out `errors`, `(4, runs, columns)`.
+def blend_weights(errors: Sequence[Tensor]) -> Tensor:
+    """Weights `(fields, 4)` from the held-out `errors` `(4, runs, columns)` of the fields in one group.
 
-    A few hard runs would decide a plain sum of squares, so large errors are scaled down.
+    The fields all draw on the same one of `CHOICES`, since leaving a candidate out saves time only so.
+    """
+    roots, trials = [_gram_root(own[:, own[0, :, 0].isfinite()]) for own in errors], []
+    for choice in CHOICES:
+        weights = np.array([_on_simplex(root, choice) for root in roots])
+        loss = np.mean([np.log(np.square(root @ own).sum() + EXACT) for root, own in zip(roots, weights)])
+        cost = NETWORKS_COST * (NETWORKS in choice) + RUN_COST * errors[0].shape[1] * (PROCESS in choice)
+        trials.append((loss + cost, weights))
+    return errors[0].new_tensor(min(trials, key=lambda trial: trial[0])[1])
+
+
+def _gram_root(errors: Tensor) -> np.ndarray:
+    """R, such that |R w|^2 is the blend's mean squared error, with the few hardest runs scaled down."""
+    size = errors.square().sum(2)
+    typical = size[size.mean(1).argsort()[:2]].mean(0)
+    scale = (len(typical) * (1 + typical / (4 * typical.mean() + 1e-300))) ** -0.5
+    return torch.linalg.qr((errors * scale[:, None]).flatten(1).T, mode="r").R.cpu().numpy()
+
+
+def _on_simplex(root: np.ndarray, choice: list[int]) -> np.ndarray:
+    """The weights that minimise |R w|^2, if they are positive, sum to 1, and are zero outside `choice`.
+
+    They have the direction of the positive w that minimises |R w|^2 + c^2 (sum(w) - 1)^2, for any c.
     """
     from scipy.optimize import nnls
 
-    size = errors[:, errors[0, :, 0].isfinite()].square().sum(2)
-    typical = size[size.mean(1).argsort()[:2]].mean(0)
-    scale = (1 + typical / (4 * typical.mean() + 1e-300)) ** -0.5
-    flat = (errors[:, errors[0, :, 0].isfinite()] * scale[:, None]).flatten(1) / len(scale) ** 0.5
-    root, trials = torch.linalg.qr(flat.T, mode="r").R.cpu().numpy(), []
-    for choice in CHOICES:
-        # The least of |R w|^2 + (sum(w) - 1)^2 has the direction of the least |R w|^2 with sum(w) = 1.
-        own, weights = root[:, choice], np.zeros(len(flat))
-        sizes = np.linalg.norm(own, axis=0) + 1e-150
-        system = np.vstack([own / sizes, sizes.min() / sizes])
-        weights[choice] = nnls(system, np.eye(len(system))[-1], maxiter=100)[0] / sizes
-        weights /= weights.sum()
-        trials.append((np.square(root @ weights).sum(), weights))
-    enough = (1 + NEGLIGIBLE) * min(loss for loss, _ in trials) + EXACT
-    return errors.new_tensor(next(weights for loss, weights in trials if loss <= enough))
+    sizes, weights = np.linalg.norm(root[:, choice], axis=0) + 1e-150, np.zeros(root.shape[1])
+    system = np.vstack([root[:, choice] / sizes, sizes.min() / sizes])
+    weights[choice] = nnls(system, np.eye(len(system))[-1], maxiter=100)[0] / sizes
+    return weights / weights.sum()

@@ -21,9 +21,8 @@ RATE, MOMENTUM, MEMORY = 0.03, 0.95, 0.99
 REBASE_EVERY = 40  # steps
 # The penalty on squared weights, against the summed squared error: a least value, and a multiple of the
 # held-out error. The second is a normal prior on the weights, and keeps a network from learning noise.
-LEAST_PENALTY, PRIOR = 1e-4, 1.0
-SPARSITY = 0.0
-OUTLYING = 2.0  # errors above this many times the held-out root mean square count linearly
+LEAST_PENALTY, PRIOR = 1e-4, 0.25
+OUTLYING = 3.0  # errors above this many times the held-out root mean square count linearly
 
 
 class Soap:
@@ -74,7 +73,7 @@ class EnsemblePlan:
         elif runs <= 8000:
             members, width, batch, steps = 4, 64, 256, 2400
         else:
-            members, width, batch, steps = 2, 96, 512, 3000 * (runs / 20_000) ** 0.4
+            members, width, batch, steps = 2, 96, 512, 2000 * (runs / 20_000) ** 0.4
         return cls(members, width, batch, max(1, round(effort * steps)))
 
 
@@ -140,8 +139,6 @@ def _train(layers: list[Tensor], x: Tensor, loss: Loss, plan: EnsemblePlan, rng:
             gradient = torch.cat([by_weights, slope.sum(1, keepdim=True)], 1)
             if sums:
                 slope = torch.ops.aten.silu_backward(slope.bmm(own.mT), sums.pop())
-            elif SPARSITY:
-                gradient[:, :-1].addcmul_(own, SPARSITY * penalty / (own.norm(dim=2, keepdim=True) + 1e-2))
             state.update(layer, gradient, step, rate)
 
 

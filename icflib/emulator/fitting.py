@@ -29,9 +29,9 @@ from icflib.emulator import blend
 from icflib.emulator.blend import CORRECTED, EXPECTED, FITTED, LINEAR, NETWORKS, PROCESS, UNSEEN
 from icflib.emulator.emulator import Emulator, FieldGroup
 from icflib.emulator.ensemble import EnsemblePlan, NetworkEnsemble
-from icflib.emulator.gaussian_process import GaussianProcess, in_pieces, squared_distances
+from icflib.emulator.gaussian_process import GaussianProcess, distances_in_pieces
 from icflib.emulator.targets import TrainingSet
-from icflib.emulator.uncertainty import Distance, ErrorModel, error_lengths
+from icflib.emulator.uncertainty import Distance, ErrorModel, HeldOutRuns, error_lengths
 from icflib.errors import InputError
 from icflib.runtime import choose_device, device_for, one_thread, side_by_side
 
@@ -120,9 +120,7 @@ class EmulatorFit:
             networks = self._trained(networks, self.plan.steps - pilot)
             guesses, solutions = self._guesses(networks, fits, filled)
 
-        weights = self.y.new_empty(len(guesses), self.y.shape[1])
-        for own in self.targets.columns.values():
-            weights[:, own] = blend.blend_weights(self.y[:, own] - guesses[:, UNSEEN, :, own])[:, None]
+        weights = self._weights(guesses)
         blended, share = (weights[:, None, None] * guesses).sum(0), weights[NETWORKS] + weights[CORRECTED]
         groups, importance = [], self._importance(reference)
         for (names, columns), own, solved in zip(self.targets.groups, fits, solutions):
@@ -190,21 +188,34 @@ class EmulatorFit:
         by_field = torch.stack([squared[:, own].sum(1) for own in self.targets.columns.values()], 1)
         return bool((by_field[NETWORKS] < HOPELESS * by_field[PROCESS]).any())
 
+    def _weights(self, guesses: Tensor) -> Tensor:
+        """The weight of each candidate in each column."""
+        errors, columns = self.y - guesses[:, UNSEEN], self.targets.columns
+        weights = errors.new_empty(len(errors), errors.shape[2])
+        for names, _ in self.targets.groups:
+            for name, own in zip(names, blend.blend_weights([errors[..., columns[name]] for name in names])):
+                weights[:, columns[name]] = own[:, None]
+        return weights
+
     def _importance(self, reference: Tensor | None) -> Tensor:
         """How much of `reference` each run stands for. Chosen runs crowd where the map is hard."""
         if reference is None:
             return torch.ones_like(self.u[:, 0])
-        nearest = [squared_distances(part, self.u).argmin(1) for part in in_pieces(reference, len(self.u))]
+        nearest = [part.argmin(1) for part in distances_in_pieces(reference, self.u)]
         return torch.bincount(torch.cat(nearest), minlength=len(self.u)).double() + 0.01
 
     def _error_model(
         self, process: GaussianProcess, names: list[str], blended: Tensor, importance: Tensor
     ) -> ErrorModel:
-        errors = ErrorModel(Distance.fit(process, self.rng), {})
+        distance, fields, runs = Distance.fit(process, self.rng), {}, None
         for name in names:
+            values = self.training.values[name]
+            present = values.isfinite().any(1)
+            if runs is None or not torch.equal(present, runs.present):
+                runs = HeldOutRuns(distance, self.u, present, importance)
             held_out, fitted = (self.training.residuals(name, blended[way]) for way in (EXPECTED, FITTED))
-            errors.add(name, self.u, self.training.values[name], held_out, fitted, importance)
-        return errors
+            fields[name] = runs.calibrated(values, held_out, fitted)
+        return ErrorModel(distance, fields)
 
     def _estimate_errors(self, emulator: Emulator, held_out: Tensor, reference: Tensor | None) -> None:
         """Fill in `mse` and `error`."""

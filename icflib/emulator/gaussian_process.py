@@ -9,9 +9,10 @@ Processes for Machine Learning (2006), chapter 5.
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from math import log
 
 import numpy as np
 import torch
@@ -29,29 +30,38 @@ MATERN = ((1,), (1, 1), (1, 1, 1 / 3), (1, 1, 2 / 5, 1 / 15), (1, 1, 3 / 7, 2 / 
 
 
 def squared_distances(a: Tensor, b: Tensor) -> Tensor:
-    """Between the rows of `(..., N, axes)` and those of `(..., M, axes)`."""
+    """Between the rows of `(..., N, axes)` and those of `(..., M, axes)`. None is quite zero."""
+    left, right = _lifted(a, b)
+    return (left @ right).clamp_min_(1e-30)
+
+
+def distances_in_pieces(a: Tensor, b: Tensor) -> Iterator[Tensor]:
+    """`squared_distances`, for as many rows of `a` at a time as suit the device."""
+    left, right = _lifted(a, b)
+    rows = max(16, ENTRIES * (1 if a.device.type == "cpu" else 256) // len(b))
+    return ((part @ right).clamp_min_(1e-30) for part in left.split(rows))
+
+
+def _lifted(a: Tensor, b: Tensor) -> tuple[Tensor, Tensor]:
+    """Two matrices whose product is the squared distances."""
     left = torch.cat([-2 * a, a.square().sum(-1, keepdim=True), torch.ones_like(a[..., :1])], -1)
     right = torch.cat([b, torch.ones_like(b[..., :1]), b.square().sum(-1, keepdim=True)], -1)
-    return (left @ right.mT).clamp_min_(0)
+    return left, right.mT.contiguous()
 
 
-def in_pieces(rows: Tensor, width: int) -> Sequence[Tensor]:
-    """Split `rows` so that a matrix of `width` entries for each row is of a size that suits the device."""
-    return rows.split(max(16, ENTRIES * (1 if rows.device.type == "cpu" else 256) // width))
+def matern(squared: Tensor, *orders: int) -> list[Tensor]:
+    """The correlations of these orders at `squared` distances.
 
-
-def _distance_and_decay(za: Tensor, zb: Tensor) -> tuple[Tensor, Tensor]:
-    """r and exp(-r), by way of `rsqrt` and `exp2`, which take under half the time of `sqrt` and `exp`."""
-    squared = squared_distances(za, zb).add_(1e-30)
-    r = squared * squared.rsqrt()
-    return r, r.mul(-1 / np.log(2)).clamp_min_(-200).exp2_()
-
-
-def _polynomial(r: Tensor, coefficients: Sequence[float]) -> Tensor:
-    total = torch.full_like(r, coefficients[-1])
-    for coefficient in coefficients[-2::-1]:
-        total = torch.addcmul(r.new_tensor(coefficient), total, r)
-    return total
+    It works in t = -r / ln 2, since `rsqrt` and `exp2` take under half the time of `sqrt` and `exp`.
+    """
+    t = torch.addcmul(squared.new_zeros(()), squared, squared.rsqrt(), value=-1 / log(2))
+    decay, found = t.exp2(), []
+    for order in orders:
+        *lower, total = (squared.new_tensor(c * (-log(2)) ** power) for power, c in enumerate(MATERN[order]))
+        for coefficient in reversed(lower):
+            total = torch.addcmul(coefficient, total, t)
+        found.append(total * decay)
+    return found
 
 
 @dataclass
@@ -83,13 +93,13 @@ class Kernel:
         z = F.pad(warped * stretch, (0, EXTRA_AXES)) + 0.1 * typical * hidden @ w["bend"]
         return z, (0.2 * hidden @ w["size"]).exp()
 
-    def correlation(self, za: Tensor, zb: Tensor) -> Tensor:
-        r, decay = _distance_and_decay(za, zb)
-        return _polynomial(r, MATERN[self.order]).mul_(decay)
+    def correlations(self, za: Tensor, zb: Tensor) -> Iterator[Tensor]:
+        """For a few rows of `za` at a time."""
+        return (matern(squared, self.order)[0] for squared in distances_in_pieces(za, zb))
 
     def __call__(self, a: Tensor, b: Tensor) -> Tensor:
         (za, sa), (zb, sb) = self.features(a), self.features(b)
-        return torch.cat([self.correlation(z, zb) * sb for z in in_pieces(za, len(b))]).mul_(sa[:, None])
+        return torch.cat([part * sb for part in self.correlations(za, zb)]).mul_(sa[:, None])
 
     def noise(self, u: Tensor) -> Tensor:
         """The variance that no other run can explain: a simulator's own scatter, or rounding."""
@@ -120,8 +130,7 @@ class Kernel:
         (z, s), count = self.features(u), u.shape[0] * u.shape[1]
         noise, y = self.weights["noise"].exp() + LEAST_NOISE, y / s[..., None]
         with torch.no_grad():
-            r, decay = _distance_and_decay(z, z)
-            covariance = _polynomial(r, MATERN[self.order]).mul_(decay)
+            covariance, rougher = matern(squared_distances(z, z), self.order, self.order - 1)
             covariance.diagonal(0, 1, 2).add_(noise)
             factor, failed = torch.linalg.cholesky_ex(covariance)
             if failed.any() or not (volume := 2 * factor.diagonal(0, 1, 2).log().mean()).isfinite():
@@ -131,7 +140,7 @@ class Kernel:
             misfit = (solved * y).sum() + 1e-12
             slope = inverse.baddbmm_(solved, solved.mT, beta=1 / count, alpha=-1 / float(misfit))
             by_noise = slope.diagonal(0, 1, 2).sum()
-            slope.mul_(_polynomial(r, MATERN[self.order - 1]).mul_(decay)).diagonal(0, 1, 2).zero_()
+            slope.mul_(rougher).diagonal(0, 1, 2).zero_()
             by_z = (slope @ z - slope.sum(2, keepdim=True) * z) * (2 / (2 * self.order - 1))
         linear = (by_z * z).sum() + by_noise * noise + 2 * (solved * y).sum() / misfit
         return misfit.log() + volume + linear - linear.detach() + 2 * s.log().mean() + self.penalty() / count
@@ -234,8 +243,8 @@ class GaussianProcess:
 
     def mean(self, u: Tensor) -> Tensor:
         (z, s), (runs, sizes) = self.kernel.features(u), self.features
-        weights, parts = sizes[:, None] * self.solved, in_pieces(z, len(runs))
-        return torch.cat([self.kernel.correlation(part, runs) @ weights for part in parts]) * s[:, None]
+        weights = sizes[:, None] * self.solved
+        return torch.cat([part @ weights for part in self.kernel.correlations(z, runs)]) * s[:, None]
 
     def explained(self, u: Tensor) -> Tensor:
         """E, such that the posterior covariance of points a and b is k(a, b) - E(a)^T E(b)."""

@@ -20,7 +20,7 @@ import torch
 from torch import Tensor
 
 from icflib.emulator.components import principal_axes
-from icflib.emulator.gaussian_process import GaussianProcess, Kernel, in_pieces, squared_distances
+from icflib.emulator.gaussian_process import GaussianProcess, Kernel, distances_in_pieces, squared_distances
 from icflib.model.base import tensors
 from icflib.model.prediction import MAX_RESIDUALS, Spread
 
@@ -28,8 +28,9 @@ ANCHORS = 768  # runs from which distances are measured
 PROBES, KNOTS = 384, 25  # points at which the process's variance is found, and kept
 PATTERNS = 12  # principal components of a signal's or image's log level
 NEIGHBOURS = (12, 48, 400)  # the numbers of runs that a level may average over
+FOLDS = 6
 DOFS = (3.0, 4.0, 8.0, 30.0)  # of Student's t
-MOST_CHECKED = 64  # values of a field, on which its intervals are calibrated
+MOST_CHECKED = 48  # values of a field, on which its intervals are calibrated
 TINY = 1e-30  # a variance that stands for zero
 
 
@@ -52,21 +53,27 @@ class Distance:
         at, size = process.kernel.features(probes)
         variance = (1 - process.explained(probes).square().sum(0) / size**2).clamp_min(1e-12)
         shares = torch.linspace(0, 1, KNOTS, dtype=z.dtype, device=z.device)
-        log_d = distance.weights(at)[1].quantile(shares) + 1e-6 * shares
+        log_d = distance.interpolated(at, anchors[:, :0])[1].quantile(shares) + 1e-6 * shares
         log_g = variance.log().quantile(shares)  # matching quantiles makes the curve rise
-        of_runs = _interpolated(distance.weights(z, own=False)[1], log_d, log_g)
+        of_runs = _interpolated(distance.of_runs(z)[1], log_d, log_g)
         beyond = (log_g.exp() - of_runs.quantile(0.98).exp()).clamp_min(0) ** 2
         distance.knots = torch.stack([log_d, log_g - of_runs.median(), beyond])
         return distance
 
-    def weights(self, z: Tensor, own: bool = True) -> tuple[Tensor, Tensor]:
-        """Inverse-distance weights `(N, anchors)`, and log d. Unless `own`, an anchor leaves itself out."""
-        squared = squared_distances(z / self.spacing**0.5, self.anchors / self.spacing**0.5)
-        if not own:
-            squared.masked_fill_(squared < 1e-3, 1e6)
-        weights = squared.add_(1e-2).reciprocal_().square_().square_()
-        total = weights.sum(1, keepdim=True)
-        return weights.div_(total), total[:, 0].log() / -8
+    def interpolated(self, z: Tensor, table: Tensor) -> tuple[Tensor, Tensor]:
+        """The anchors' rows of `table`, averaged with inverse-distance weights at each point, and log d."""
+        table = torch.cat([table, table.new_ones(len(table), 1)], 1)
+        sums = torch.cat([self._weights(part) @ table for part in distances_in_pieces(z, self.anchors)])
+        return sums[:, :-1] / sums[:, -1:], sums[:, -1].log() / -8
+
+    def of_runs(self, z: Tensor) -> tuple[Tensor, Tensor]:
+        """Those weights `(runs, anchors)` and log d at the runs, where an anchor leaves itself out."""
+        squared = squared_distances(z, self.anchors)
+        weights = self._weights(squared.masked_fill_(squared < 1e-3 * self.spacing, 1e6 * self.spacing))
+        return weights / weights.sum(1, keepdim=True), weights.sum(1).log() / -8
+
+    def _weights(self, squared: Tensor) -> Tensor:
+        return squared.add_(1e-2 * self.spacing).reciprocal_().square_().square_()
 
     def growth(self, log_d: Tensor) -> tuple[Tensor, Tensor]:
         """g and b. Past the last knot, the deviation grows as the distance does."""
@@ -86,7 +93,80 @@ class FieldErrors:
     variance: Tensor  # (values,)
     dof: float
     to_mean_square: float  # from the squared scale of Student's t to the mean squared error
-    residuals: Tensor  # (up to MAX_RESIDUALS, values): held-out errors over their spread
+    residuals: Tensor  # (up to MAX_RESIDUALS, values): held-out errors over their spread, on the CPU
+
+
+class HeldOutRuns:
+    """The runs that have a field, and their places among the anchors. Each has an `importance`."""
+
+    def __init__(self, distance: Distance, u: Tensor, present: Tensor, importance: Tensor) -> None:
+        self.present, self.importance, self.inputs = present, importance[present], u.shape[1]
+        z, size = distance.kernel.features(u[present])
+        self.near, log_d = distance.of_runs(z)
+        self.size, self.growth = size[:, None], distance.growth(log_d)[0]
+        self.next_run = squared_distances(z, z).fill_diagonal_(torch.inf).argmin(1)
+        squared = squared_distances(distance.anchors, z)
+        reaches = (squared.kthvalue(min(count, len(z)), keepdim=True).values for count in NEIGHBOURS)
+        self.windows = [(squared / reach).mul_(-3).clamp_min_(-60).exp_() for reach in reaches]
+
+    def calibrated(self, values: Tensor, held_out: Tensor, fitted: Tensor) -> FieldErrors:
+        """From a field's `values` at all the scored runs, and its errors when held out and when fitted.
+
+        Levels from some runs are judged on the others. That chooses how local they are and how heavy the
+        tails, and makes the 90% interval hold 90%.
+        """
+        errors = held_out[self.present] / self.size
+        scatter = self._scatter(errors.nan_to_num(), fitted[self.present].nan_to_num() / self.size)
+        rest = scatter + (1 - scatter) * self.growth
+        squares = errors.square() / rest
+        checked = squares[
+            :, np.linspace(0, squares.shape[1] - 1, min(squares.shape[1], MOST_CHECKED), dtype=int)
+        ]
+        expected = [self._cross_validated(window, checked) for window in self.windows]
+        fits = [_student(checked, own, self.importance) for own in expected]
+        _, dof, widen = fits[best := fits.index(min(fits))]
+        weight = self.importance[:, None] * rest * self.size**2
+        to_mean_square = (weight * checked).nanmean() / (weight * widen * expected[best]).mean()
+
+        levels = _log_means(self.windows[best], squares)
+        offset, patterns, _ = principal_axes(levels, PATTERNS)
+        levels = (levels - offset) @ patterns.T
+        residuals = torch.zeros_like(held_out)
+        residuals[self.present] = errors / (rest * (offset + self.near @ levels @ patterns).exp()).sqrt()
+        return FieldErrors(
+            levels=levels,
+            patterns=patterns,
+            offset=torch.where(
+                squares.isnan().all(0), 0.0, offset + np.log(widen)
+            ),  # 0: no run has the value
+            scatter=scatter,
+            variance=(values - values.nanmean(0)).square().nanmean(0).double().nan_to_num(1.0),
+            dof=dof,
+            to_mean_square=float(to_mean_square.nan_to_num(1.0)),
+            residuals=residuals[:: 1 + len(values) // MAX_RESIDUALS].nan_to_num().float().cpu(),
+        )
+
+    def _cross_validated(self, window: Tensor, squares: Tensor) -> Tensor:
+        """The level at each run, from the runs in the other folds."""
+        expected, fold = torch.empty_like(squares), torch.arange(len(squares), device=squares.device) % FOLDS
+        for own in (fold == k for k in range(FOLDS)):
+            levels = _log_means(window, squares.masked_fill(own[:, None], torch.nan))
+            expected[own] = (self.near[own] @ levels).exp()
+        return expected
+
+    def _scatter(self, held_out: Tensor, fitted: Tensor) -> float:
+        """The share of the held-out errors that is noise.
+
+        A smoother that follows a share h of a run's noise has the error (1 - h) e there, where the held-out
+        error e has the variance noise / (1 - h). So the mean product of the two errors is the noise. The part
+        of it that the next run shares is misfit. Large errors are scaled down, so that all the runs count.
+        """
+        size = held_out.square().mean(1, keepdim=True)
+        scale = (size + 4 * size.median() + TINY).rsqrt()
+        held_out, fitted = held_out * scale, fitted * scale
+        noise = (held_out * fitted).sum() - (held_out * fitted[self.next_run]).sum().clamp_min(0)
+        most = 1 / (1 + (self.inputs + 1) / len(size))  # even a linear fit has an error of its own
+        return float((noise / (held_out.square().sum() + TINY)).clamp(0, most))
 
 
 @dataclass
@@ -96,58 +176,11 @@ class ErrorModel:
     distance: Distance
     fields: dict[str, FieldErrors]
 
-    def add(
-        self, name: str, u: Tensor, values: Tensor, held_out: Tensor, fitted: Tensor, weight: Tensor
-    ) -> None:
-        """Calibrate a field on its `values` at runs `u`, and the errors there when held out and when fitted.
-
-        Each run has a `weight`. Levels from some of the runs are judged on the others, which chooses
-        how local they are and how heavy the tails, and makes the 90% interval hold 90%.
-        """
-        present = held_out.isfinite().any(1)
-        z, size = self.distance.kernel.features(u[present])
-        errors, weight = held_out[present] / size[:, None], weight[present]
-        near, log_d = self.distance.weights(z, own=False)
-        scatter = _scatter(z, errors.nan_to_num(), fitted[present].nan_to_num() / size[:, None], u.shape[1])
-        rest = scatter + (1 - scatter) * self.distance.growth(log_d)[0]
-        squares = errors.square() / rest
-        checked = squares[:, :: -(-squares.shape[1] // MOST_CHECKED)]
-        to_anchors, trials = squared_distances(self.distance.anchors, z), []
-        folds = 8 if len(z) <= 600 else 2
-        for neighbours in NEIGHBOURS:
-            expected = torch.empty_like(checked)
-            for fold in range(folds):
-                own = torch.arange(len(z), device=z.device) % folds == fold
-                levels = _log_levels(to_anchors[:, ~own], checked[~own], neighbours)
-                expected[own] = (near[own] @ levels).exp()
-            trials.append((*_student(checked, expected, weight), neighbours, expected))
-        _, dof, widen, neighbours, expected = min(trials, key=lambda trial: trial[0])
-        importance = weight[:, None] * rest * size[:, None] ** 2
-        to_mean_square = (importance * checked).nanmean() / (importance * widen * expected).mean()
-
-        levels = _log_levels(to_anchors, squares, neighbours) + np.log(widen)
-        offset, patterns, _ = principal_axes(levels, PATTERNS)
-        variance = (values - values.nanmean(0)).square().nanmean(0).double().nan_to_num(1.0)
-        offset = torch.where(squares.isnan().all(0), 0.0, offset)  # a value that no run has may be anything
-        residuals = torch.zeros_like(held_out)
-        residuals[present] = errors.nan_to_num() / (rest * (near @ levels).exp()).sqrt()
-        self.fields[name] = FieldErrors(
-            (levels - levels.mean(0)) @ patterns.T,
-            patterns,
-            offset,
-            scatter,
-            variance,
-            dof,
-            float(to_mean_square.nan_to_num(1.0)),
-            residuals[:: 1 + len(u) // MAX_RESIDUALS].float().cpu(),
-        )
-
     def spread(self, u: Tensor, names: Sequence[str]) -> dict[str, Spread]:
         """The spread of these fields, with each one's values flattened."""
         own = [self.fields[name] for name in names]
         (z, size), table = self.distance.kernel.features(u), torch.cat([field.levels for field in own], 1)
-        parts = map(self.distance.weights, in_pieces(z, len(table)))
-        local, log_d = map(torch.cat, zip(*((near @ table, log_d) for near, log_d in parts)))
+        local, log_d = self.distance.interpolated(z, table)
         growth, beyond = self.distance.growth(log_d)
         spread = {}
         for name, field, levels in zip(names, own, local.split([len(f.patterns) for f in own], 1)):
@@ -191,27 +224,11 @@ def error_lengths(process: GaussianProcess, rng: np.random.Generator) -> Tensor:
     return (length + 1e-12) / (slopes.square().sum(2).mean(0).sqrt() + 1e-12)
 
 
-def _scatter(z: Tensor, held_out: Tensor, fitted: Tensor, inputs: int) -> float:
-    """The share of the held-out errors that is noise.
-
-    A smoother that follows a share h of a run's noise has the error (1 - h) e there, where e is the
-    held-out error and has the variance noise / (1 - h). So the mean product of the two errors is the noise.
-    The part of it that the next run shares is misfit. Large errors are scaled down, so that all runs count.
-    """
-    next_run = squared_distances(z, z).fill_diagonal_(torch.inf).argmin(1)
-    size = held_out.square().mean(1, keepdim=True)
-    scale = (size + 4 * size.median() + TINY).rsqrt()
-    held_out, fitted = held_out * scale, fitted * scale
-    noise = (held_out * fitted).sum() - (held_out * fitted[next_run]).sum().clamp_min(0)
-    return float((noise / (held_out.square().sum() + TINY)).clamp(0, 1 / (1 + (inputs + 1) / len(z))))
-
-
-def _log_levels(distances: Tensor, squares: Tensor, neighbours: int) -> Tensor:
-    """For each row of squared `distances` to runs, the log of their mean `squares` over the nearest."""
-    reach = distances.kthvalue(min(neighbours, distances.shape[1]), dim=1, keepdim=True).values
-    weights = (distances / (reach + TINY)).mul_(-3).clamp_min_(-60).exp_()
-    mean = weights @ squares.nan_to_num() / (weights @ squares.isfinite().to(weights.dtype))
-    return (mean.nan_to_num(float(squares.nanmean())) + TINY).log()
+def _log_means(window: Tensor, squares: Tensor) -> Tensor:
+    """The log of the mean of `squares` `(runs, values)`, with each row of `window` as the weights."""
+    seen = squares.isfinite().to(window.dtype)
+    mean = window @ squares.nan_to_num() / (window @ (seen[:, :1] if seen.all() else seen))
+    return (mean.nan_to_num(float(squares.nanmean().nan_to_num())) + TINY).log()
 
 
 def _student(squares: Tensor, expected: Tensor, weight: Tensor) -> tuple[float, float, float]:
