@@ -1,6 +1,7 @@
 # The public JAG set: 10,000 simulations and no experiments (github.com/LLNL/macc, doi:10.6075/J0RV0M27).
 # Put data/icf-jag-10k.tar.gz from there beside this file. Tested on a small archive of the same layout only.
 notebooks: [1, 2]
+surrogate_method: pretrain
 simulations: icf-jag-10k.tar.gz
 inputs: [input 1, input 2, input 3, input 4, input 5]
 outputs: [scalar 1, scalar 2, scalar 3, scalar 4, scalar 5, scalar 6, scalar 7, scalar 8, scalar 9,

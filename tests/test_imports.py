@@ -1,9 +1,15 @@
 import ast
+import json
+import re
 import subprocess
 import sys
+from inspect import ismodule
 from pathlib import Path
 
+import pytest
+
 import icflib
+from icflib import lazy
 
 ORDER = [
     "errors",
@@ -70,3 +76,33 @@ def test_the_package_and_the_command_line_start_without_torch():
 
 def test_every_public_name_resolves():
     assert all(callable(getattr(icflib, name)) for name in icflib.__all__)
+
+
+@pytest.mark.parametrize("path", sorted(ROOT.parent.glob("notebooks/*.ipynb")), ids=lambda path: path.stem)
+def test_a_notebook_imports_names_that_exist_from_the_documented_modules(path):
+    page = (ROOT.parent / "docs/notebooks.md").read_text()
+    documented = re.findall(r"^\| `(icflib[.\w]*)` \|", page, re.MULTILINE)
+    assert len(documented) == 6
+    cells = [cell for cell in json.loads(path.read_bytes())["cells"] if cell["cell_type"] == "code"]
+    nodes, names = list(ast.walk(ast.parse("\n".join("".join(cell["source"]) for cell in cells)))), {}
+    for node in nodes:
+        if isinstance(node, ast.Import | ast.ImportFrom) and "icflib" in ast.unparse(node):
+            sources = {node.module} if isinstance(node, ast.ImportFrom) else {a.name for a in node.names}
+            assert sources <= set(documented), ast.unparse(node)
+            exec(ast.unparse(node), names)
+    for node in nodes:  # such as plots.parity
+        if isinstance(node, ast.Attribute) and ismodule(module := names.get(getattr(node.value, "id", ""))):
+            getattr(module, node.attr)
+
+
+def test_a_name_with_two_meanings_or_none_is_refused(tmp_path, monkeypatch):
+    (tmp_path / "few").mkdir()
+    for name in "ab":
+        (tmp_path / f"few/{name}.py").write_text(f"def fit(): ...\nclass Only_{name}: ...\ndef _own(): ...")
+    monkeypatch.setattr(lazy, "ROOT", tmp_path)
+    find, listing = lazy.names_of("all", "few")
+    assert listing() == ["Only_a", "Only_b", "a", "b"]
+    with pytest.raises(ImportError, match="few.a or .*few.b"):
+        find("fit")
+    with pytest.raises(AttributeError, match="icflib init --upgrade"):
+        find("_own")

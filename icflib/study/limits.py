@@ -26,10 +26,6 @@ NEED_EARLIER = {
 
 def check_limits(stage: Stage, sims: Dataset, scaling: Scaling, shots: Dataset | None) -> None:
     """Check the data and the parameters against each notebook that is planned."""
-    # Imported here, so that the stored data does not depend on this code.
-    from icflib.transfer import protocols
-    from icflib.transfer.adaptation import check
-
     planned, given = set(stage.planned), {}
     for notebook in stage.available.values():
         given |= parameters.defaults(notebook)
@@ -46,6 +42,10 @@ def check_limits(stage: Stage, sims: Dataset, scaling: Scaling, shots: Dataset |
         return
     if shots is None:
         raise InputError(f"Notebook {min(planned & NEED_SHOTS):02d} needs `experiments` in the study.")
+    # Imported here, so that the stored data does not depend on this code.
+    from icflib.transfer import protocols
+    from icflib.transfer.adaptation import check
+
     if 9 in planned:
         check(scaling, shots, "auto", unmeasured=given["unmeasured"])
         for training, count in given.get("calibration_splits", {}).items():

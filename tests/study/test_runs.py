@@ -1,17 +1,22 @@
 """Whole studies, as a user runs them."""
 
 import json
+import os
 import re
+import select
 import subprocess
 import sys
+import time
 from pathlib import Path
 
+import nbformat
 import numpy as np
 import pandas as pd
 import pytest
 import yaml
 
 import icflib
+from icflib.data import files
 from icflib.data.locks import locked
 from icflib.study.cli import main
 from icflib.study.parameters import bundled
@@ -36,13 +41,13 @@ def finished(tmp_path_factory, toy):
     for name, data in {"sims": toy(80), "shots": toy(5, 1, 0.2)}.items():
         columns = {**data.inputs, "power": data.outputs["power"], AWKWARD: data.outputs["level"]}
         pd.DataFrame(columns).to_csv(folder / f"{name}.csv", index=False)
-    files = {"simulations": "sims.csv", "experiments": "shots.csv"}
+    tables = {"simulations": "sims.csv", "experiments": "shots.csv"}
     write_study(
         folder,
         notebooks=[1, 2, 3, 4, 5],
         inputs=["a", "b", "fixed"],
         outputs=["power", AWKWARD],
-        **files,
+        **tables,
         **TINY,
     )
     site = tmp_path_factory.mktemp("site")
@@ -84,6 +89,34 @@ def test_predict_writes_the_models_numbers(finished, capsys):
     assert "1 of the designs lie outside the simulated range of a" in capsys.readouterr().out
 
 
+def test_the_papers_model_is_kept_under_its_own_name_too(finished):
+    model, finetuned = (
+        files.header(finished / f"outputs/study/{name}.h5") for name in ("model", "finetuned")
+    )
+    assert model["digest"] == finetuned["digest"]
+
+
+def test_four_lines_emulate_any_kind_of_input_and_report_only_on_that_data(tmp_path, capfd, monkeypatch):
+    def runs(count, gap):
+        rng = np.random.default_rng(count)
+        height, x, metal = *rng.uniform(1, 2, (2, count)), np.array(["Be", "CH"])[np.arange(count) % 2]
+        inputs = {"x": x, "pulse": height[:, None] * np.hanning(12), "metal": metal}
+        return icflib.Dataset(inputs, {"y": gap + x * height + (metal == "Be")})
+
+    shots = runs(4, 0.3)
+    shots.inputs["x"][0] = 2.2
+    runs(40, 0).save(tmp_path / "sims.h5"), shots.save(tmp_path / "shots.h5")
+    names = {"inputs": ["x", "pulse", "metal"], "outputs": ["y"]}
+    monkeypatch.chdir(tmp_path)
+    assert main(["run", write_study(tmp_path, simulations="sims.h5", experiments="shots.h5", **names)]) == 0
+    assert type(icflib.load("outputs/study/surrogate.h5")).__name__ == "Emulator"
+    assert type(icflib.load("outputs/study/model.h5")).__name__ == "CalibratedModel"
+    top, rest = Path("outputs/study/report.html").read_text().split("</header>")
+    assert "In their x, 1 of the shots lie outside" in top and "40 simulations" in top
+    assert not re.search("HYDRA|Tokens and masks", rest) and str(tmp_path) not in top + rest
+    assert re.search(r"on (cpu|cuda)", capfd.readouterr().err)
+
+
 def test_a_failed_notebook_gives_its_cause_and_leaves_its_partial_copy(finished, tmp_path, capsys):
     sims = {"simulations": str(finished / "sims.csv"), "inputs": ["a", "volts"], "outputs": ["power"]}
     assert main(["run", write_study(tmp_path, notebooks=[1], output_dir="out", **sims)]) == 1
@@ -96,6 +129,22 @@ def test_a_second_run_in_one_folder_is_refused(tmp_path, capsys):
     with locked(tmp_path / "out/.run"):
         assert main(["run", write_study(tmp_path, notebooks=[1], output_dir="out")]) == 1
     assert "Another run is using" in capsys.readouterr().err
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs signals")
+def test_sigterm_ends_the_kernel_and_its_programs_and_frees_the_folder(tmp_path):
+    os.mkfifo(tmp_path / "pipe")
+    program = "import subprocess; subprocess.run(['sleep', '60'], stdout=open('pipe', 'w'))"
+    cells = [nbformat.v4.new_code_cell(source) for source in ("seed: int = 0", program)]
+    cells[0].metadata.tags = ["parameters"]
+    about = {"kernelspec": {"name": "python3", "display_name": "", "language": "python"}}
+    nbformat.write(nbformat.v4.new_notebook(cells=cells, metadata=about), tmp_path / "20_mine.ipynb")
+    command = [sys.executable, "-m", "icflib", "run", write_study(tmp_path, notebooks=[20], output_dir="out")]
+    with subprocess.Popen(command, cwd=tmp_path) as run, open(tmp_path / "pipe") as pipe:
+        time.sleep(0.5)
+        run.terminate()
+        assert select.select([pipe], [], [], 30)[0] and pipe.read() == ""  # every writer has gone
+    assert run.returncode == 143 and not (tmp_path / "out/.run.lease").exists()
 
 
 def test_plain_papermill_takes_a_study_file_and_refuses_a_misspelt_name(tmp_path):
