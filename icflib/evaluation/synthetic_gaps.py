@@ -15,10 +15,9 @@ from icflib.evaluation.trials import Trial, ratio
 from icflib.model.base import Model
 from icflib.model.metrics import coverage, crps, measured_mean, squared_errors
 from icflib.surrogate.surrogate import Surrogate
-from icflib.transfer.calibrate.calibration import calibrate
+from icflib.transfer.adaptation import adapt
 from icflib.transfer.comparison import compare
 from icflib.transfer.finetune.finetuning import selected_models
-from icflib.transfer.unmeasured import Unmeasured
 
 LEVELS = (0.2, 0.5, 0.7, 0.9, 0.97)
 CONDITIONS: dict[str, dict[str, Any]] = {
@@ -68,7 +67,7 @@ def assess(
     grid, comparisons, intervals, noises = options.pop("grid", "quick"), [], [], []
     for seed in seeds:
         trial = Trial(**options, seed=seed)
-        model = calibrate(surrogate, trial.train, Unmeasured())
+        model = adapt(surrogate, trial.train, validate=False)
         graph = selected_models(
             surrogate, trial.train, trial.sweep(surrogate, grid, executor, checkpoints), "graph"
         )

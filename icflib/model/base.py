@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
+from dataclasses import is_dataclass
 from importlib import import_module
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, get_args, get_origin, get_type_hints
 
 import torch
 from torch import Tensor
@@ -25,7 +26,8 @@ BUILT_IN = {
     "Surrogate": "icflib.surrogate.surrogate",
     "Emulator": "icflib.emulator.emulator",
     "AdaptedModel": "icflib.transfer.finetune.adapted",
-    "CalibratedModel": "icflib.transfer.calibrate.calibrated",
+    "Calibration": "icflib.transfer.calibrate.calibrated",
+    "CalibratedModel": "icflib.transfer.calibrate.version1",
     "NetworkModel": "icflib.sampling.paper",
 }
 _CLASSES: dict[str, type[Model]] = {}
@@ -78,15 +80,18 @@ class Model(ABC):
 
     @property
     def inputs(self) -> list[str]:
-        return list(self.scaling.inputs)
+        return self.scaling.input_names
 
     @property
     def outputs(self) -> list[str]:
         return self.scaling.outputs
 
-    def forward(self, x: Tensor, outputs: Sequence[str] | None = None) -> dict[str, Tensor]:
-        """Differentiable outputs from `(N, inputs)`, with columns as in `self.inputs`. Physical units."""
-        fields = self._fields(outputs)
+    def forward(self, x: Any, outputs: Sequence[str] | None = None) -> dict[str, Tensor]:
+        """Differentiable outputs, in physical units, from a mapping of tensors.
+
+        Where every input is a number, `x` may be one tensor `(N, inputs)`, in the order of `self.inputs`.
+        """
+        x, fields = x if isinstance(x, Tensor) else self.scaling.input_matrix(x), self._fields(outputs)
         scaled = self.scaled(self.scaling.scale_inputs(x.to(self.device, torch.float64)), fields)
         return self.scaling.physical({name: scaled[name] for name in fields})
 
@@ -94,11 +99,13 @@ class Model(ABC):
 
     def predict(self, inputs: Any, outputs: Sequence[str] | None = None) -> Prediction:
         """Predict at the points of a mapping, DataFrame or Dataset. Naming `outputs` saves time."""
-        x, fields = self.scaling.input_matrix(inputs), self._fields(outputs)
-        u = self.scaling.scale_inputs(x).to(self.device)
-        with torch.no_grad():
-            centre, spread = self.centre(u, fields), self.spread_at(u, fields)
-        return Prediction(self, u, centre, spread, self.scaling.outside(x))
+        u, fields = self.scaled_inputs(inputs), self._fields(outputs)
+        return Prediction(self, u, *self.predicted(u, fields), self.scaling.outside(inputs))
+
+    @torch.no_grad()
+    def predicted(self, u: Tensor, fields: Sequence[str]) -> tuple[dict[str, Tensor], dict[str, Spread]]:
+        """`centre` and `spread_at`. Override it if they share work."""
+        return self.centre(u, fields), self.spread_at(u, fields)
 
     def scaled_inputs(self, inputs: Any) -> Tensor:
         """Checked and scaled inputs, on the device."""
@@ -160,6 +167,19 @@ def tensors(tree: Any, device: torch.device | str = "cpu") -> Any:
     if isinstance(tree, Mapping):
         return {key: tensors(value, device) for key, value in tree.items()}
     return torch.as_tensor(tree, device=device) if hasattr(tree, "dtype") else tree
+
+
+def rebuild(kind: Any, tree: Any) -> Any:
+    """Undo `dataclasses.asdict` and a file's round trip, by the type annotations of `kind`."""
+    origin, inner = get_origin(kind), get_args(kind)
+    if is_dataclass(kind) and isinstance(tree, Mapping):
+        types = get_type_hints(kind)
+        return kind(**{name: rebuild(types[name], part) for name, part in tree.items()})  # type: ignore[operator]
+    if origin is dict:
+        return {name: rebuild(inner[1], part) for name, part in tree.items()}
+    if origin in (list, tuple):
+        return origin(rebuild(inner[0], part) for part in tree)
+    return torch.as_tensor(tree) if kind is Tensor else tree
 
 
 def spread_from_state(state: Mapping[str, Any]) -> dict[str, Spread]:

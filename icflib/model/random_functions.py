@@ -26,6 +26,15 @@ def waves(x: Tensor, frequencies: Tensor) -> Tensor:
     return torch.cat([phase.cos(), phase.sin()], -1) / phase.shape[-1] ** 0.5
 
 
+def heavy_tails(uniform: np.ndarray, dof: float) -> Tensor:
+    """Factors that turn normal draws into Student's t, from `uniform` numbers."""
+    from scipy.special import gammaincinv
+
+    return torch.from_numpy(
+        (gammaincinv(dof / 2, uniform) * 2 / dof) ** -0.5 if np.isfinite(dof) else 1 + 0 * uniform
+    )
+
+
 def smooth_errors(
     x: Tensor, spread: Mapping[str, Spread], fields: Sequence[str], count: int, seed: int
 ) -> dict[str, Tensor]:
@@ -34,8 +43,6 @@ def smooth_errors(
     Values go together as their held-out residuals did. `spread` has every field of the model, so that the
     draws do not depend on which `fields` are asked for.
     """
-    from scipy.special import gammaincinv
-
     rng, loadings = np.random.default_rng(seed), _loadings(spread)
     basis = waves(x.double(), frequencies(rng, x.shape[1], WAVES))
     tail, factors = rng.uniform(size=count), len(next(iter(loadings.values())))
@@ -44,8 +51,7 @@ def smooth_errors(
     for name in fields:
         own, mix = spread[name], loadings[name]
         unit = basis @ (weights @ mix) if mix.shape[1] < len(x) else basis @ weights @ mix
-        if np.isfinite(own.dof):
-            unit *= torch.from_numpy(gammaincinv(own.dof / 2, tail) * 2 / own.dof)[:, None, None] ** -0.5
+        unit *= heavy_tails(tail, own.dof)[:, None, None]
         draws[name] = unit.reshape(count, len(x), *own.model.shape[1:]) * own.model
     return draws
 

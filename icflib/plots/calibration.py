@@ -14,7 +14,7 @@ from icflib.transfer.calibrate.calibrated import CalibratedModel
 
 def slices(model: CalibratedModel, shots: Dataset) -> Figure | None:
     """The four scalars that calibration changes most, along the input in which the shots differ most."""
-    if not (scalars := model.surrogate.tokens.scalars):
+    if not (scalars := model.scaling.groups().get("scalars")):
         return None
     scaling, u = model.surrogate.scaling, model.surrogate.scaled_inputs(shots).cpu()
     along = int(u.std(0, correction=0).argmax())

@@ -13,7 +13,6 @@ from icflib.data.dataset import Dataset
 from icflib.data.scaling import Scaling
 from icflib.model.base import Model
 from icflib.model.metrics import measured_mean, squared_errors
-from icflib.surrogate.surrogate import Surrogate
 from icflib.transfer.controls import CONTROLS
 from icflib.transfer.protocols import Split
 
@@ -59,13 +58,13 @@ class Comparison:
 
 
 def compare(
-    surrogate: Surrogate,
+    surrogate: Model,
     shots: Dataset,
     splits: Sequence[Split],
     models: Mapping[str, Sequence[Model | dict[str, Tensor]]],
     truth: Dataset | None = None,
 ) -> Comparison:
-    """Score the three controls, and `models`, against `truth` or else the shots.
+    """Score the controls, and `models`, against `truth` or else the shots.
 
     A method has for each split a model, or its scaled guesses for the test shots.
     """

@@ -7,18 +7,19 @@ import torch
 from torch import Tensor
 
 from icflib.data.dataset import Dataset
-from icflib.surrogate.surrogate import Surrogate
+from icflib.model.base import Model
 from icflib.transfer.protocols import Split
+from icflib.transfer.residual_process import ResidualProcess
 
 PENALTIES = 10.0 ** np.arange(-6, 4)
 
 
-def no_adaptation(surrogate: Surrogate, shots: Dataset, split: Split) -> dict[str, Tensor]:
-    """The surrogate as it was pretrained."""
+def no_adaptation(surrogate: Model, shots: Dataset, split: Split) -> dict[str, Tensor]:
+    """The surrogate as it is."""
     return surrogate.centre(surrogate.scaled_inputs(shots[list(split.test)]), list(surrogate.scaling.fields))
 
 
-def constant_offset(surrogate: Surrogate, shots: Dataset, split: Split) -> dict[str, Tensor]:
+def constant_offset(surrogate: Model, shots: Dataset, split: Split) -> dict[str, Tensor]:
     """The surrogate, less its mean error on the training shots. For a logged output, a constant factor."""
     train = shots[list(split.train)]
     actual, guess = surrogate.scaling.scale_outputs(train), surrogate.predict(train).centre
@@ -28,7 +29,7 @@ def constant_offset(surrogate: Surrogate, shots: Dataset, split: Split) -> dict[
     }
 
 
-def shots_alone(surrogate: Surrogate, shots: Dataset, split: Split) -> dict[str, Tensor]:
+def shots_alone(surrogate: Model, shots: Dataset, split: Split) -> dict[str, Tensor]:
     """Ridge regression on the training shots, linear in the inputs as scaled: log-linear where logged.
 
     Each output's penalty has the least leave-one-out error. Only the scaling comes from the simulations.
@@ -62,4 +63,18 @@ def ridge(x: np.ndarray, y: np.ndarray, new: np.ndarray) -> np.ndarray:
     return mean + ((new - centre) @ right.T * (singular / (singular**2 + penalty))) @ projected
 
 
-CONTROLS = {"no adaptation": no_adaptation, "constant offset": constant_offset, "shots alone": shots_alone}
+def residual_process(base: Model, shots: Dataset) -> ResidualProcess:
+    """The base, plus a plain Gaussian process through its residuals on these shots."""
+    return ResidualProcess(base, shots)
+
+
+def _on_residuals(surrogate: Model, shots: Dataset, split: Split) -> dict[str, Tensor]:
+    return no_adaptation(residual_process(surrogate, shots[list(split.train)]), shots, split)
+
+
+CONTROLS = {
+    "no adaptation": no_adaptation,
+    "constant offset": constant_offset,
+    "shots alone": shots_alone,
+    "residual GP": _on_residuals,
+}

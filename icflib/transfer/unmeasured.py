@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 import torch
@@ -11,10 +12,11 @@ from torch import Tensor
 
 from icflib.data.dataset import Dataset, numbers
 from icflib.data.readers.source import key
-from icflib.data.scaling import Scaling
+from icflib.data.scaling import Field, Scaling
 from icflib.errors import InputError
 
-Beliefs = Mapping[str, float | Sequence[float]]  # by input: a nominal value, or (value, standard deviation)
+Beliefs = Mapping[str, Any]  # by input: a nominal value, (value, standard deviation), or a mapping of KEYS
+KEYS = ["value", "std", "low", "high", "per_shot"]
 UNIFORM_STD = 12**-0.5  # of values spread evenly between 0 and 1
 
 
@@ -24,12 +26,13 @@ class Unmeasured:
 
     nominal: dict[str, float] = field(default_factory=dict)
     std: dict[str, float] = field(default_factory=dict)
+    priors: dict[str, dict[str, Any]] = field(default_factory=dict)  # `low`, `high`, `per_shot` and any `std`
 
     @classmethod
     def of(cls, scaling: Scaling, shots: Dataset, beliefs: Beliefs | None = None) -> Unmeasured:
         """By default an input is in the middle of its simulated range, and could be anywhere in it."""
         absent, beliefs, found = (
-            [name for name in scaling.inputs if name not in shots.inputs],
+            [name for name in scaling.input_names if name not in shots.inputs],
             beliefs or {},
             cls(),
         )
@@ -37,7 +40,7 @@ class Unmeasured:
             raise InputError(
                 f"`unmeasured` names {wrong[0]!r}, but the inputs that the shots lack are {absent}."
             )
-        if absent and (strays := [name for name in shots.inputs if name not in scaling.inputs]):
+        if absent and (strays := [name for name in shots.inputs if name not in scaling.input_names]):
             for name in absent:
                 if name not in beliefs or key(name) in map(key, strays):
                     raise InputError(
@@ -45,22 +48,22 @@ class Unmeasured:
                         f"lack. Rename that, or leave it out if {name!r} was not measured."
                     )
         for name in absent:
-            own = scaling.inputs[name]
-            middle = float(own.unscale(torch.tensor(0.0 if own.constant else 0.5)))
-            belief = numbers(name, beliefs.get(name, middle)).reshape(-1)
-            sound = len(belief) in (1, 2) and np.isfinite(belief).all() and (belief[1:] > 0).all()
-            if not sound or not -0.5 <= own.scale(torch.tensor(belief[0])) <= 1.5:
+            if name in scaling.encodings:
                 raise InputError(
-                    f"`unmeasured` gives {name!r} as {beliefs[name]!r}. Give a value, or [value, standard "
-                    f"deviation], in the units of the simulations, whose middle is {middle:g}."
+                    f"The shots lack {name!r}. Only a number can be inferred, so give its nominal signal or label."
                 )
-            found.nominal[name] = value = float(belief[0])
-            found.std[name] = float(belief[1] if len(belief) > 1 else UNIFORM_STD * own.slope(value))
+            found.nominal[name], found.std[name], found.priors[name] = _prior(
+                scaling.inputs[name], beliefs.get(name, {})
+            )
         return found
 
     @property
     def beliefs(self) -> Beliefs:
-        return {name: (value, self.std[name]) for name, value in self.nominal.items()}
+        """What `of` takes to give these priors again."""
+        return {
+            name: {"value": value, **self.priors.get(name, {"std": self.std[name]})}
+            for name, value in self.nominal.items()
+        }
 
     def fill(self, shots: Dataset) -> Dataset:
         """The shots with these inputs at their nominal values."""
@@ -69,7 +72,7 @@ class Unmeasured:
 
     def hide(self, scaling: Scaling) -> Scaling:
         """The scaling of a model that does not ask for these inputs."""
-        return replace(scaling, inputs={k: f for k, f in scaling.inputs.items() if k not in self.nominal})
+        return scaling.without(self.nominal)
 
     def pad(self, u: Tensor, scaling: Scaling) -> Tensor:
         """From the scaled inputs of such a model to all those of `scaling`."""
@@ -83,3 +86,39 @@ class Unmeasured:
             for k, f in scaling.inputs.items()
         ]
         return torch.stack(columns, dim=1)
+
+
+def _prior(own: Field, given: Any) -> tuple[float, float, dict[str, Any]]:
+    """The nominal value, its standard deviation, and the prior."""
+    low, high = own.unscale(torch.tensor([0, 1]) * (not own.constant)).tolist()
+    fault = InputError(
+        f"`unmeasured` gives {own.name!r} as {given!r}. Give a value, [value, standard deviation], or any of "
+        f"{KEYS} by name, in the units of the simulations, which cover {low:g} to {high:g}."
+    )
+    if not isinstance(given, Mapping):
+        pair = numbers(own.name, given).reshape(-1)
+        if len(pair) not in (1, 2):
+            raise fault
+        given = {"value": pair[0], "std": pair[1] if len(pair) > 1 else UNIFORM_STD * own.slope(pair[0])}
+    stated = {name: numbers(own.name, given[name]) for name in given if name != "per_shot"}
+    if (
+        given.keys() - KEYS
+        or given.get("per_shot", False) not in (True, False)
+        or not all(x.shape == () and np.isfinite(x) for x in stated.values())
+    ):
+        raise fault
+    places = {name: float(own.scale(torch.tensor(x))) for name, x in stated.items() if name != "std"}
+    if not all(-0.5 <= place <= 1.5 for place in places.values()) or stated.get("std", 1) <= 0:
+        raise fault
+    prior: dict[str, Any] = {"per_shot": bool(given.get("per_shot", False))}
+    prior["low"] = float(stated.get("low", min(low, stated.get("value", low))))
+    prior["high"] = float(stated.get("high", max(high, stated.get("value", high))))
+    ends = own.scale(torch.tensor([prior["low"], prior["high"]], dtype=torch.float64))
+    value = float(stated.get("value", np.clip(float(own.unscale(ends.mean())), prior["low"], prior["high"])))
+    if not prior["low"] <= value <= prior["high"]:
+        raise fault
+    if own.constant:  # the simulations say nothing of it
+        prior["low"] = prior["high"] = value
+    if "std" in stated:
+        prior["std"] = float(stated["std"])
+    return value, prior.get("std", UNIFORM_STD * float(ends.diff()) * own.slope(value)), prior

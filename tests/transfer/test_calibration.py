@@ -8,16 +8,7 @@ from hypothesis import strategies as st
 
 import icflib
 from icflib.model.metrics import coverage, mse
-from icflib.transfer.calibrate import calibration
-from icflib.transfer.calibrate.evidence import Posterior
-from icflib.transfer.calibrate.process import Process
-
-SCALARS = ["power", "level"]
-
-
-@pytest.fixture(autouse=True)
-def few_members(monkeypatch):
-    monkeypatch.setattr(calibration, "MEMBERS", {120: 8, 8200: 2})
+from icflib.transfer.calibrate.evidence import Direct, ThroughShifts
 
 
 def fit(surrogate, shots, **options):
@@ -36,40 +27,24 @@ def noisy(shots, seed, std=0.03):
 
 
 @given(st.integers(0, 2**31), st.integers(1, 4), st.integers(1, 3), st.integers(1, 3))
-def test_the_posterior_and_its_gradients_are_those_of_the_dense_model(seed, n, features, directions):
+def test_both_factorisations_are_the_textbook_gaussian(seed, n, components, directions):
     rng = torch.Generator().manual_seed(seed)
     y, jacobian, c, g = (
         torch.randn(1, *shape, generator=rng, dtype=torch.float64)
-        for shape in [(features, n), (features, n, directions), (directions, n, n), (features, n, n)]
+        for shape in [(components, n), (components, n, directions), (directions, n, n), (components, n, n)]
     )
     c, g = ((x @ x.mT + torch.eye(n)).requires_grad_() for x in (c, g))
-    design = torch.einsum("pik,ij->pikj", jacobian[0], torch.eye(n).double()).reshape(features * n, -1)
-    prior = torch.block_diag(*c[0])
-    covariance = design @ prior @ design.T + torch.block_diag(*g[0])
+    design = torch.einsum("pik,ij->pikj", jacobian[0], torch.eye(n).double()).reshape(components * n, -1)
+    covariance = design @ torch.block_diag(*c[0]) @ design.T + torch.block_diag(*g[0])
     solved = torch.linalg.solve(covariance, y.flatten())
-    ((y.flatten() @ solved + covariance.logdet()) / 2).backward()
-    spread = prior - prior @ design.T @ torch.linalg.solve(covariance, design @ prior)
-    with torch.no_grad():
-        posterior = Posterior(y, jacobian, c, g)
-        torch.testing.assert_close(posterior.mean.flatten(), prior @ design.T @ solved)
-        torch.testing.assert_close(posterior.gradients(), (c.grad, g.grad))
-        torch.testing.assert_close(posterior.variance_of_average()[0, 0], spread[:n, :n].mean())
-
-
-def test_a_process_is_the_textbook_one_without_its_missing_values():
-    x, one = torch.tensor([0.0, 0.4, 0.7, 1.0, 0.5]).double(), torch.ones(1).double()
-    k, values = (
-        torch.exp(-((x[:, None] - x) ** 2))[None, None],
-        torch.tensor([1.0, 2, torch.nan, -1]).double(),
-    )
-    noise = torch.tensor([0.1, 0.2, 0.3, 0.4]).double()
-    process = Process.fit(
-        k[..., :4, :4], one[None], 0 * one, 2 * one, values[None, :, None], noise[None, :, None]
-    )
-    seen, new = [0, 1, 3], k[..., 4:, :4]
-    gain = torch.linalg.solve(2 * k[0, 0, seen][:, seen] + noise[seen].diag(), 2 * k[0, 0, 4, seen])
-    assert process.mean(new).item() == pytest.approx(gain @ values[seen])
-    assert process.variance(new, one[None, None]).item() == pytest.approx(2 - 2 * gain @ k[0, 0, 4, seen])
+    covariance.logdet().backward()
+    for kind in (Direct, ThroughShifts):
+        system = kind(jacobian[0], c.detach(), g.detach())
+        torch.testing.assert_close(system.log_determinant[0], covariance.logdet())
+        torch.testing.assert_close(
+            system.solve(y[..., None]).flatten(), torch.cat([design.T @ solved, solved])
+        )
+        torch.testing.assert_close(system.precisions(), torch.cat([c.grad, g.grad], 1))
 
 
 def test_a_shifted_input_is_found_and_every_output_follows(trained, toy):
@@ -132,17 +107,73 @@ def test_doubtful_inputs_are_refused(trained, inputs, beliefs, message):
         fit(trained, icflib.Dataset(inputs, {"level": [1]}), unmeasured=beliefs)
 
 
-@pytest.mark.slow
-def test_a_wild_value_is_flagged_and_validation_changes_no_prediction(trained, toy, tmp_path):
-    shots, fresh = noisy(misrecorded(toy(7, 1, outputs=SCALARS)), 0), misrecorded(toy(100, 2))
-    shots.outputs["level"][3] += 3
-    icflib.adapt(trained, shots).save(tmp_path / "m.h5")
-    model = icflib.load(tmp_path / "m.h5")
-    assert (model.outliers[0]["shot"], model.outliers[0]["output"]) == ("row 4", "level")
-    assert model.validation["auto"]["power"] < model.validation["no adaptation"]["power"] / 10
-    np.testing.assert_array_equal(
-        model.predict(fresh).mean["level"], fit(trained, shots).predict(fresh).mean["level"]
-    )
+def test_validation_has_the_controls_changes_no_prediction_and_is_saved(thruster, fired, tmp_path):
+    shots, fresh = fired(5, 1), fired(20, 2)
+    icflib.adapt(thruster, shots).save(tmp_path / "m.h5")
+    model, plain = icflib.load(tmp_path / "m.h5"), fit(thruster, shots).predict(fresh)
+    errors = {method: own["thrust"] for method, own in model.validation.items()}
+    assert list(errors) == ["no adaptation", "constant offset", "shots alone", "residual GP", "auto"]
+    assert errors["auto"] < errors["no adaptation"] / 10
+    np.testing.assert_array_equal(model.predict(fresh).interval("thrust"), plain.interval("thrust"))
+
+
+def test_noise_follows_the_value_where_the_error_bars_do(thruster, fired):
+    fresh = fired(2000, 9, 0.1)
+    top = fresh[np.argsort(fresh.inputs["flow"] * fresh.inputs["voltage"] ** 0.5)[-400:]]
+    shares = [coverage(fit(thruster, fired(10, seed, 0.1)).predict(top), top)["thrust"] for seed in range(6)]
+    assert 0.85 < np.mean(shares) < 0.98
+    spread = fit(thruster, fired(10, 0, 0.1)).predict({"flow": [5, 11], "voltage": 250}).spread["thrust"]
+    assert float(spread.noise[1] / spread.noise[0]) == pytest.approx(2.1, abs=0.3)
+
+
+def test_draws_match_the_intervals_and_cover_differences_of_nearby_designs(thruster, fired):
+    truth, inside, widths = fired(30, 5, 0), [], []
+    moved = {**truth.inputs, "flow": truth.inputs["flow"] + 0.1}
+    both = {name: np.concatenate([truth.inputs[name], moved[name]]) for name in moved}
+    real = 0.9 * 0.07 * 0.95 * 0.1 * truth.inputs["voltage"] ** 0.5
+    for seed in range(12):
+        prediction = fit(thruster, fired(9, seed)).predict(both, "thrust")
+        draws = prediction.sample(400, seed, noise=False)["thrust"]
+        low, high = np.quantile(draws[:, 30:] - draws[:, :30], [0.05, 0.95], axis=0)
+        inside.append((low < real) & (real < high))
+        widths.append((high - low) / real)
+    assert np.mean(inside) > 0.85 and np.median(widths) < 0.2
+    for noise in (False, True):
+        (low, high), draws = (
+            prediction.interval("thrust", 0.8, noise),
+            prediction.sample(3000, 0, noise)["thrust"],
+        )
+        assert np.mean((low < draws) & (draws < high)) == pytest.approx(0.8, abs=0.03)
+
+
+def test_an_adapted_model_adapts_again_and_carries_its_uncertainty(thruster, fired, tmp_path):
+    middle = fired(60, 1, 0.002)
+    middle = fit(thruster, middle[middle.inputs["flow"] < 7])
+    real = fired(40, 2, 0.002)
+    real.outputs["thrust"] += 0.2
+    fit(middle, real[np.argsort(real.inputs["flow"])[:4]]).save(tmp_path / "m.h5")
+    model, far = icflib.load(tmp_path / "m.h5"), {"flow": 12, "voltage": 350}
+    assert np.std(model.predict(real).mean["thrust"] - real.outputs["thrust"]) < 0.1
+    assert model.predict(far).spread["thrust"].model >= middle.predict(far).spread["thrust"].model * 0.9
+
+
+@pytest.mark.parametrize("name", ["thrust", "flow"])
+@pytest.mark.parametrize("factor", [100, 1000, 0.01])
+def test_an_undeclared_unit_stops_the_fit_unless_it_is_vouched_for(thruster, fired, name, factor):
+    shots = fired(4, 1, bars=False)
+    (shots.inputs | shots.outputs)[name][:] *= factor
+    with pytest.raises(icflib.InputError, match=f"'{name}' is about .* other units"):
+        fit(thruster, shots)
+    assert np.isfinite(
+        fit(thruster, shots, same_units=["flow", "thrust", "current"]).predict(shots).mean["thrust"]
+    ).all()
+
+
+def test_a_factor_near_ten_is_named(thruster, fired):
+    shots = fired(5, 1, bars=False)
+    shots.outputs["current"] *= 10
+    with pytest.warns(UserWarning, match="'current' is about 10 times"):
+        assert "Check its unit" in fit(thruster, shots).notes[0]
 
 
 def test_ragged_and_repeated_shots_give_finite_differentiable_predictions(trained, ragged_shots, toy):

@@ -1,92 +1,218 @@
-"""Kennedy-O'Hagan calibration through the surrogate: the default way to adapt it.
+"""Kennedy-O'Hagan calibration, averaged over many accounts of the gap: the default way to adapt a model.
 
-A shot at recorded inputs x measures  f(x + s(x) + jitter) + δ(x) + scatter + noise,  where f is the
-surrogate, and the shift s and the discrepancy δ are Gaussian processes (`priors`). With f linearised, the
-probability of the shots is exact (`evidence`). Ten shots cannot fix the sizes of all those terms, so several
-members each maximise it from their own draw of the prior, to which they stay tied, and are averaged.
+A shot at recorded inputs x measures
+
+    y = f(x + s(x), θ) + δ(x) + noise,
+
+where f is the model of the simulator, θ the inputs that the shots lack, s a shift and δ a discrepancy.
+`calibrate` reads from top to bottom:
+
+1. Given an account of the gap (`accounts`), s and δ are Gaussian processes. With f linearised in s, the
+   probability of the shots is exact (`evidence`).
+2. Ten shots cannot settle which account is right, so accounts are sampled by that probability (`sampling`).
+3. θ is sampled under the mixture of those accounts (`parameters`).
+4. Each account is conditioned on the shots (`functions`), and the model averages them (`calibrated`).
 """
 
 from __future__ import annotations
 
-import numpy as np
+from dataclasses import replace
+
 import torch
+from torch import Tensor
 
 from icflib.data.dataset import Dataset
-from icflib.errors import InputError
-from icflib.surrogate.surrogate import Surrogate
-from icflib.transfer.calibrate.calibrated import CalibratedModel
-from icflib.transfer.calibrate.observations import Observations
-from icflib.transfer.calibrate.priors import Prior
-from icflib.transfer.calibrate.problem import Problem
-from icflib.transfer.unmeasured import Unmeasured
+from icflib.data.encodings import OneHot
+from icflib.model.base import Model
+from icflib.runtime import one_thread
+from icflib.transfer.calibrate.accounts import TINY, Accounts, Prior
+from icflib.transfer.calibrate.calibrated import CalibratedModel, CalibrationOptions
+from icflib.transfer.calibrate.description import Description
+from icflib.transfer.calibrate.error_bars import ErrorBars
+from icflib.transfer.calibrate.fit import FieldFit, Fit
+from icflib.transfer.calibrate.functions import Functions
+from icflib.transfer.calibrate.observations import Evidence, Observations
+from icflib.transfer.calibrate.parameters import Parameters, sequential_monte_carlo
+from icflib.transfer.calibrate.sampling import Langevin, S, effective_count, resample, temper, weigh
+from icflib.transfer.calibrate.simulation import Simulation
 
-RATES = np.linspace(0.15, 0.0225, 6)  # Adam's, in each round; f is linearised again between rounds
-STEPS = 18  # in a round
-MEMBERS = {120: 32, 240: 16, 2500: 8, 8200: 4}  # by the most unknowns: shots × directions of shift
-MAX_SHOTS, MAX_UNKNOWNS = 500, max(MEMBERS)
-SAMPLE = 240  # a member learns its sizes from a random sample of shots with about this many unknowns
+DRAWS = 128
+VERSIONS = 16  # draws of θ over which predictions are averaged
+PARTICLES = (96, 320)  # to find θ, and then to sample it
 
 
 @torch.no_grad()
-def calibrate(surrogate: Surrogate, shots: Dataset, unmeasured: Unmeasured, seed: int = 0) -> CalibratedModel:
-    """Fit to `shots`, whose `unmeasured` inputs are filled in."""
-    count, inputs, gains = len(shots), surrogate.scaling.inputs, len(surrogate.tokens.patches)
-    directions, rng = len(inputs) + gains, torch.Generator().manual_seed(seed)
-    if count > MAX_SHOTS or count * directions > MAX_UNKNOWNS:
-        raise InputError(
-            f"{count:,} shots and {directions} inputs, signals and images are too many to calibrate: the "
-            f'limits are {MAX_SHOTS} shots, and {MAX_UNKNOWNS:,} for the product. Use method="graph".'
+@one_thread()
+def calibrate(
+    base: Model, shots: Dataset, options: CalibrationOptions
+) -> tuple[CalibratedModel, dict[str, Tensor]]:
+    """The model, and how surprising each measurement is to it."""
+    rng = torch.Generator().manual_seed(options.seed)
+    problem = CalibrationProblem(base, shots, options)
+    accounts, values = problem.sample_accounts(rng), problem.u[None, :, :0]
+    if problem.parameters.names:
+        problem.sample_parameters(accounts, PARTICLES[0], rng)
+        accounts, values = problem.sample_parameters(problem.sample_accounts(rng), PARTICLES[1], rng)
+    for _ in range(2):
+        problem.relinearise(accounts)
+    model = CalibratedModel(problem.simulation, shots, options, problem.conditioned(accounts, values, rng))
+    return model, problem.surprises(accounts)
+
+
+class CalibrationProblem:
+    """The shots, linearised about the best `shifts` so far, with the best θ so far among their inputs `u`."""
+
+    def __init__(self, base: Model, shots: Dataset, options: CalibrationOptions) -> None:
+        self.base, self.shots, self.options, scaling = base, shots, options, base.scaling
+        self.u = base.scaled_inputs(options.unmeasured.fill(shots)).cpu()
+        self.parameters = Parameters.of(scaling, options.unmeasured, len(shots))
+        self.categories = torch.zeros(len(scaling.inputs), dtype=torch.bool)
+        for name, encoding in scaling.encodings.items():
+            self.categories[scaling.columns(name)] = isinstance(encoding, OneHot)
+        varied = torch.tensor([not f.constant for f in scaling.inputs.values()], dtype=torch.bool)
+        held = [scaling.columns(name).start for name in options.unmeasured.nominal]
+        varied[held] = False
+        recorded = (varied & ~self.categories).nonzero()[:, 0][: None if options.discrepancy else 0]
+        self.simulation = Simulation.near(base, torch.cat([self.parameters.columns, recorded]), self.u)
+        self.seen = Observations(self.simulation, shots, self.u)
+        self.shifts = self.u.new_zeros(len(shots), self.simulation.directions)
+        self.linearise()
+
+    def linearise(self) -> None:
+        offset = self.simulation.moved(0 * self.u, self.shifts).mean(0)
+        self.description = Description.fit(self.simulation, self.u, offset, self.seen.own)
+        self.linear = self.seen.linearise(self.u, self.shifts, self.description(self.simulation, self.u))
+
+    def relinearise(self, accounts: Accounts) -> None:
+        """A Gauss-Newton step: move to the shifts that these accounts expect."""
+        evidence, directions = Evidence(self.linear, accounts), self.simulation.directions
+        shifts = (evidence.covariances[:, :directions] @ evidence.weights[:, :directions]).mean(0)[..., 0].T
+        free, (low, high) = len(self.parameters.names), self.parameters.priors[:2]
+        now = self.u[:, self.parameters.columns]
+        shifts[:, :free] = shifts[:, :free].clamp(low - now, high - now)
+        self.shifts = shifts.clamp(-1, 1)
+        self.linearise()
+
+    def prior(self, shots: int, rng: torch.Generator) -> Prior:
+        seen, scaling, free = self.seen, self.base.scaling, len(self.parameters.names)
+        own, inputs = seen.own.T, self.u.shape[1]
+        given = own.new_full((len(own), 2), torch.nan)
+        each = self.parameters.per_shot.double()
+        given[:free] = self.parameters.prior(64, rng).square().mean(0).sub(
+            self.parameters.prior(64, rng).mean(0) ** 2
+        )[:, None] * torch.stack([torch.ones_like(each), each], 1)
+        allowed = own.new_ones(len(own))
+        allowed[: free if self.options.discrepancy else None] = TINY
+        scatters = allowed.clone()
+        scatters[self.simulation.directions :] = torch.where(seen.has_bars, allowed[-1], 1.0)
+        logged = own.new_tensor([scaling.fields[name].log for name in self.simulation.scalars])
+        self.base_error = seen.base_error(self.simulation.moved(self.u, self.shifts))
+        return Prior(
+            len(self.simulation.movable), self.simulation.directions, inputs, self.categories.double(),
+            torch.cat([own.new_zeros(len(own), inputs), own], 1), -own @ logged, self.base_error, given, allowed,
+            scatters, shots, self.options.discrepancy,
+        )  # fmt: skip
+
+    def sample_accounts(self, rng: torch.Generator) -> Accounts:
+        """Many shots would make this slow, so a random sample of them sets the sizes."""
+        patterns, count, directions = self.linear.jacobian.shape
+        side = max(1, min(patterns, directions))
+        rows = torch.randperm(count, generator=rng)[: min(64, max(12, 240 // side))].sort().values
+        prior, shots = self.prior(len(rows), rng), self.linear[rows]
+        wanted = max(2, min(S["accounts"], 12_000 // (max(side, 3) * count)))
+
+        def for_all_shots(normal: Tensor) -> Accounts:
+            accounts = prior(normal[torch.randperm(len(normal), generator=rng)[:wanted]])
+            unrest = accounts.unrest.mean(1, keepdim=True).repeat(1, count)
+            return replace(accounts, unrest=unrest.index_copy(1, rows, accounts.unrest))
+
+        cost = len(rows) ** 2 * (len(shots.bars) + side**2)
+        normal = prior.draw(int(min(max(S["work"] / cost, 4 * S["chains"]), S["most"])), rng)
+        logs = weigh(prior, shots, normal)
+        self.ess = effective_count(logs)
+        if self.ess >= S["ess"]:
+            return for_all_shots(normal[resample(logs, wanted, rng)])
+        chains = Langevin(normal[resample(temper(logs, 2 * S["chains"]) * logs, S["chains"], rng)], rng)
+        states = []
+        for _ in range(S["rounds"]):
+            states.append(chains.advance(prior, self.linear[rows], S["steps"]))
+            self.relinearise(for_all_shots(states[-1]))
+        return for_all_shots(torch.cat(states[-2:]))
+
+    def sample_parameters(
+        self, accounts: Accounts, count: int, rng: torch.Generator
+    ) -> tuple[Accounts, Tensor]:
+        """Draws of θ `(draws, shots, inputs)`, the first of which go with the accounts that are returned.
+
+        The accounts were sampled with θ linearised, so each is divided by the probability that it had then.
+        """
+        free, before = len(self.parameters.names), Evidence(self.linear, accounts).of_patterns()
+        variances, scatter = accounts.variances.clone(), accounts.scatter.clone()
+        variances[:, :free], scatter[:, :free], self.shifts[:, :free] = 0, TINY**2, 0
+        accounts = replace(accounts, variances=variances, scatter=scatter)
+        evidence = Evidence(self.linear, accounts)
+
+        def logs(values: Tensor) -> Tensor:
+            return evidence.of_patterns(self.unexplained(values).permute(1, 2, 0)) - before
+
+        def log_likelihood(normal: Tensor) -> Tensor:
+            return logs(self.parameters.values(normal)).logsumexp(0).nan_to_num(-torch.inf)
+
+        normal = sequential_monte_carlo(log_likelihood, self.parameters.size, count, rng)
+        values = self.parameters.values(normal[torch.randperm(len(normal), generator=rng)])
+        central = ((values - values.mean(0)) / (values.std(0) + TINY)).square().sum((1, 2)).argmin()
+        versions = torch.arange(len(accounts)) % min(VERSIONS, len(accounts))
+        accounts = accounts[torch.multinomial(logs(values[versions]).T.softmax(1), 1, generator=rng)[:, 0]]
+        self.u = self.parameters.placed(self.u, values[central][None])[0]
+        self.linearise()
+        return accounts, values
+
+    def unexplained(self, values: Tensor) -> Tensor:
+        """The y of `evidence` for each draw of θ: `(draws, P, n)`."""
+        size = max(1, 2**22 // sum(own.numel() for own in self.seen.values.values()))
+        inputs = (self.parameters.placed(self.u, part) for part in values.split(size))
+        left = torch.cat([self.seen.coefficients(self.seen.residuals(u, self.shifts)).mT for u in inputs])
+        return left * self.linear.measured[: left.shape[1]] + (self.linear.jacobian * self.shifts).sum(-1)
+
+    def conditioned(self, accounts: Accounts, values: Tensor, rng: torch.Generator) -> Fit:
+        """Condition each account on the shots, under its own draw of θ from `values`."""
+        linear, parameters, count = self.linear, self.parameters, min(VERSIONS, len(accounts), len(values))
+        y = self.unexplained(values[:count])[torch.arange(len(accounts)) % count]
+        functions = Functions.fit(accounts, linear, y, -(-DRAWS // len(accounts)), rng)
+        versions = torch.where(parameters.per_shot, parameters.prior(count, rng), values[:count, 0])
+        x = linear.places.description  # ridge regression carries the shots' slopes to other points
+        hat = torch.linalg.solve(x.T @ x + 0.05 * x.shape[1] * torch.eye(x.shape[1]), x.T)
+        slopes = torch.einsum(
+            "di,pik->dpk", torch.cat([x.new_ones(1, len(x)) / len(x), hat]), linear.jacobian
         )
-    seen = Observations(surrogate, shots, rng)
-    known = [
-        unmeasured.std.get(k, np.nan) / f.slope(unmeasured.nominal.get(k, 1.0)) for k, f in inputs.items()
-    ]
-    prior = Prior(seen.u.new_tensor(known), gains, len(surrogate.tokens.scalars), seen.feature_floor)
-    members = next(number for most, number in MEMBERS.items() if count * directions <= most)
-    anchors = prior.draw(members, rng)
-    z = {name: (a * (1 if name == "onsets" else 0.3)).requires_grad_() for name, a in anchors.items()}
-    optimiser = torch.optim.Adam(z.values(), betas=(0.8, 0.95), fused=True)
-    sample = torch.rand(members, count, generator=rng).argsort(1)[:, : max(12, SAMPLE // directions)]
+        central = self.u[:, parameters.columns].mean(0)
+        fit = Fit(
+            self.description, functions, slopes, self.field_fits(), parameters, values, central, versions
+        )
+        first, second = (self.u[torch.randint(len(self.u), (64,), generator=rng)] for _ in range(2))
+        among = first.lerp(second, 1.5 * torch.rand(64, 1, generator=rng).double() - 0.25)
+        bars = linear.bars[self.simulation.directions :].median(1).values
+        fit.match_tails(fit.evaluate(self.simulation, among, list(fit.fields)), bars, rng)
+        return fit
 
-    shifts, constant = seen.u.new_zeros(count, directions), seen.u.new_zeros(len(inputs))
-    for rate in [*RATES, None]:  # the last round only updates the shifts
-        problem = Problem(seen, shifts, constant)
-        for _ in range(STEPS if rate else 0):
-            optimiser.param_groups[0]["lr"] = rate
-            optimiser.zero_grad()
-            with torch.enable_grad():
-                covariances = problem.covariances(prior(z), sample)
-                tether = (
-                    torch.cat([(z[name] - a).flatten() for name, a in anchors.items()]).square().sum() / 2
-                )
-            gradients = problem.posterior(covariances, sample).gradients()
-            torch.autograd.backward([*covariances, tether], [*gradients, None])
-            optimiser.step()
-        hypothesis = prior(z)
-        each, variances = problem.shifts(hypothesis)
-        moves = problem.moves(hypothesis, each)
-        shifts = each.mean(0).T.clamp(-1, 1)
-        constant = torch.cat([move.constant() for move in moves[: len(inputs)]]).clamp(-1, 1)
+    def field_fits(self) -> dict[str, FieldFit]:
+        seen, found, u = self.seen, {}, self.simulation.moved(self.u, self.shifts).to(self.base.device)
+        for name, spread in self.base.spread_at(u, list(seen.values)).items():
+            components, bands, values = seen.components[name], seen.bands[name], seen.values[name]
+            varying = bands - bands.mean(1, keepdim=True) * (len(u) > 1)
+            profiles = components.profiles(varying) if len(bands) else bands[:, 0]
+            found[name] = FieldFit(
+                components,
+                bands,
+                profiles * seen.band_units[name][:, None] ** 2,
+                ErrorBars.fit(self.base.scaling.fields[name], values, seen.bars[name]),
+                spread.model.double().nan_to_num().square().mean(0).flatten(),
+                float(2 + (~values.isnan()).any(1).sum().clamp(min=1)),
+            )
+        return found
 
-    discrepancies = problem.discrepancies(hypothesis, seen.residuals(shifts))
-    parts = {
-        "unmeasured": vars(unmeasured),
-        "averages": seen.shifted.averages,
-        "trends": seen.shifted.trends,
-        "constant": problem.constant,
-        "middle": problem.middle,
-        "described": problem.described,
-        "kernels": vars(hypothesis.kernels),
-        "moves": {str(index): vars(process) for index, process in enumerate(moves)},
-        "discrepancies": {name: vars(process) for name, process in discrepancies.items()},
-        "response": seen.response(shifts),
-        "floor": seen.floor,
-        "noise": {name: bars.median(0).values * hypothesis.trust.mean() for name, bars in seen.bars.items()},
-        "errors": {
-            k: (r - r.nanmean(0)).float() for k, r in seen.residuals(shifts.mean(0).expand_as(shifts)).items()
-        },
-        "average_shot": seen.u.mean(0),
-        "average_shift": each.mean((0, 2)),
-        "average_shift_std": (variances.mean(0) + each.mean(2).var(0)).sqrt(),
-    }
-    return CalibratedModel(surrogate, parts)
+    def surprises(self, accounts: Accounts) -> dict[str, Tensor]:
+        """How far each shot's value of each field is from what the other values predict, `(n,)`."""
+        each = Evidence(self.linear, accounts[:8]).studentised().median(0).values
+        counts = [len(own.patterns) for own in self.seen.components.values()]
+        return {k: t.square().mean(0).sqrt() for k, t in zip(self.seen.components, each.split(counts))}
