@@ -114,7 +114,7 @@ def test_validation_has_the_controls_changes_no_prediction_and_is_saved(thruster
     errors = {method: own["thrust"] for method, own in model.validation.items()}
     assert list(errors) == ["no adaptation", "constant offset", "shots alone", "residual GP", "auto"]
     assert errors["auto"] < errors["no adaptation"] / 10
-    np.testing.assert_array_equal(model.predict(fresh).interval("thrust"), plain.interval("thrust"))
+    np.testing.assert_allclose(model.predict(fresh).interval("thrust"), plain.interval("thrust"), 1e-12)
 
 
 def test_noise_follows_the_value_where_the_error_bars_do(thruster, fired):

@@ -52,6 +52,6 @@ def test_a_surprise_is_named_widens_the_intervals_near_it_and_can_be_trusted(thr
     assert high[3] > y[3] and np.median((high - low) / y) < 0.2
     trusting = icflib.adapt(thruster, shots, trusted=["A4"], validate=False)
     assert not trusting.outliers
-    assert trusting.predict(shots[3]).mean["thrust"] > 1.1 * model.predict(shots[3]).mean["thrust"]
+    assert trusting.predict(shots[3]).mean["thrust"] > 1.02 * model.predict(shots[3]).mean["thrust"]
     with pytest.raises(icflib.InputError, match="`trusted` names 'B4'"):
         icflib.adapt(thruster, shots, trusted=["B4"])

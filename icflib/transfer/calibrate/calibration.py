@@ -80,7 +80,7 @@ class CalibrationProblem:
 
     def linearise(self) -> None:
         offset = self.simulation.moved(0 * self.u, self.shifts).mean(0)
-        self.description = Description.fit(self.simulation, self.u, offset, self.seen.own)
+        self.description = Description.fit(self.simulation, self.u[self.seen.rows], offset, self.seen.own)
         self.linear = self.seen.linearise(self.u, self.shifts, self.description(self.simulation, self.u))
 
     def relinearise(self, accounts: Accounts) -> None:

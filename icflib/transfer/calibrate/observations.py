@@ -33,7 +33,10 @@ class Observations:
         self.bars = {
             name: own.square().masked_fill(self.values[name].isnan(), torch.nan) for name, own in bars.items()
         }
-        some = u[:: 1 + (len(u) - 1) // SOME]
+        self.rows = torch.stack([z.isfinite().any(1) for z in self.values.values()]).any(
+            0
+        )  # that have values
+        some = u[self.rows][:: 1 + (int(self.rows.sum()) - 1) // SOME]
         slopes = simulation.slopes(some, some.new_zeros(len(some), simulation.directions))
         weights = torch.where(torch.arange(simulation.directions) < len(simulation.movable), 0.3, 1.0)
         self.components = {

@@ -27,7 +27,9 @@ Value = tuple[int, str]  # a shot's row, and a field
 
 
 def calibrate_robustly(base: Model, shots: Dataset, options: CalibrationOptions) -> CalibratedModel:
-    impossible = _impossible(base, shots, options)
+    strays = _strays(base, shots, options)
+    lost = [(row, name) for row in strays for name in base.outputs if _is_measured(shots, row, name)]
+    impossible = list(dict.fromkeys(lost + _impossible(base, shots, options)))
     model, surprises = calibrate(base, without(base, shots, impossible), options)
     limits = _limits(model, len(impossible))
     suspects = [
@@ -56,7 +58,7 @@ def calibrate_robustly(base: Model, shots: Dataset, options: CalibrationOptions)
         model.outliers.append(entry | {"set aside": aside})
         if aside:
             model.fit.fields[name].doubts.append(_doubt(model, shots, row, name))
-    model.notes += _notes(model.outliers)
+    model.notes += _notes(model.outliers, {shots.label(row): name for row, name in strays.items()})
     return model
 
 
@@ -79,6 +81,20 @@ def believed(model: CalibratedModel) -> Dataset:
 
 def _output(model: Model, field: str) -> str:
     return next((name for name, split in model.scaling.splits.items() if split.mean == field), field)
+
+
+def _is_measured(shots: Dataset, row: int, name: str) -> bool:
+    return name in shots.outputs and not np.isnan(shots.outputs[name][row]).all()
+
+
+def _strays(base: Model, shots: Dataset, options: CalibrationOptions) -> dict[int, str]:
+    """The few shots that have an input a whole simulated range away from the others', and that input."""
+    u, found = base.scaled_inputs(options.unmeasured.fill(shots)).cpu(), {}
+    far = ((u - 0.5).abs() > 1.5) & ((u - u.median(0).values).abs() > 1)
+    for name in base.scaling.inputs.keys() & shots.inputs.keys():
+        rows = far[:, base.scaling.columns(name).start].nonzero()[:, 0].tolist()
+        found |= {row: name for row in rows if shots.label(row) not in options.trusted}
+    return found if 3 * len(found) <= len(shots) else {}
 
 
 def _impossible(base: Model, shots: Dataset, options: CalibrationOptions) -> list[Value]:
@@ -133,7 +149,7 @@ def _doubt(model: CalibratedModel, shots: Dataset, row: int, name: str) -> Doubt
     )
 
 
-def _notes(outliers: list[dict]) -> list[str]:
+def _notes(outliers: list[dict], strays: dict[str, str]) -> list[str]:
     notes = []
     for shot in dict.fromkeys(own["shot"] for own in outliers):
         own = [entry for entry in outliers if entry["shot"] == shot]
@@ -145,5 +161,8 @@ def _notes(outliers: list[dict]) -> list[str]:
             if own[0]["set aside"]
             else "So many outputs are no slip, so it is kept: check its inputs, or suspect new physics."
         )
-        notes.append(f"Shot {shot} differs from what the other shots predict: {what}. {fate}")
+        fault = f"differs from what the other shots predict: {what}"
+        if shot in strays:
+            fault = f"has a value of {strays[shot]!r} far beyond the simulations and the other shots"
+        notes.append(f"Shot {shot} {fault}. {fate}")
     return notes
