@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+import warnings
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Protocol
 
 import numpy as np
 
+from icflib.data import resampling
 from icflib.data.dataset import Dataset, is_category
-from icflib.data.readers.arrays import resample
-from icflib.data.readers.source import Column
-from icflib.data.units import convert
+from icflib.data.units import axis_units, convert
 from icflib.errors import InputError
 
 
@@ -23,32 +23,36 @@ class Declared(Protocol):
 
 
 def conformed(
-    data: Dataset, like: Declared, place: str, steady: Mapping[str, np.ndarray] | None = None
+    data: Dataset,
+    like: Declared,
+    place: str,
+    steady: Mapping[str, np.ndarray] | None = None,
+    *,
+    strict: bool = False,
 ) -> Dataset:
     """Convert and resample whatever both declare differently. What only one declares is taken to agree.
 
-    An output is not measured beyond its own axis. An input must cover the new axis, except where `steady`
-    holds the value that it always has.
+    With `strict`, a unit that only `data` declares is refused. `steady` holds, for a signal among the inputs,
+    the value that every simulation has at each point, and NaN where they differ.
     """
     values, errors = data.inputs | data.outputs, dict(data.errors)
     units, axes, notes = dict(data.units), dict(data.axes), []
     for name, own in values.items():
         bars, where = errors.get(name), f"{place}: {name!r}"
-        if (unit := like.units.get(name)) and not is_category(own):
-            if (old := units.get(name)) and old != unit:
-                own, bars = _converted(np.asarray(own), bars, old, unit, where)
-                notes.append(f"{name!r} was converted from {old} to {unit}.")
-            units[name] = unit
+        old, new = units.get(name, ""), like.units.get(name, "")
+        if (new or strict) and old != new and not is_category(own):
+            own, bars = convert(own, bars, old, new, where)
+            notes += [f"Converted {name!r} from {old} to {new or 'plain numbers'}."] * bool(old)
+            units[name] = new
         if name in axes and name in like.axes:
-            given, wanted = _axes_in(like, data, name, where), list(like.axes[name])
-            if not all(map(_same, given, wanted)):
-                own = resample(np.asarray(own), given, wanted)
-                bars = None if bars is None else resample(bars, given, wanted)
-                own = np.where(np.isnan(own), steady[name], own) if steady and name in steady else own
-                _check_cover(own, name in data.inputs, given, wanted, where)
-                notes.append(f"{name!r} was resampled to another axis.")
-            axes[name] = wanted
-            units |= {key: like.units[key]} if (key := f"{name} axes") in like.units else {}
+            old, new = (side.units.get(f"{name} axes", "") for side in (data, like))
+            given = axes_in(axes[name], old if new or strict else "", new, where)
+            axes[name] = list(like.axes[name])
+            if len(given) != len(axes[name]) or not resampling.same_axes(given, axes[name]):
+                known = (steady or {}).get(name, np.nan) if name in data.inputs else None
+                own, bars, said = moved(name, own, bars, given, axes[name], where, known)
+                notes += said
+            units |= {f"{name} axes": new} if new else {}
         values[name] = own
         errors |= {} if bars is None else {name: bars}
     if not notes and units == data.units:
@@ -58,33 +62,23 @@ def conformed(
     return replace(data, inputs=inputs, outputs=outputs, errors=errors, units=units, axes=axes, notes=notes)
 
 
-def _converted(values: np.ndarray, bars: Any, old: str, new: str, where: str) -> tuple[np.ndarray, Any]:
-    column = convert(Column(values, old, bars), new, where)
-    return column.values, column.bars
+def axes_in(axes: Sequence[np.ndarray], unit: str, target: str, where: str) -> list[np.ndarray]:
+    """Coordinates in the `target` unit."""
+    units = zip(axis_units(unit, len(axes)), axis_units(target, len(axes)))
+    return [convert(axis, None, *pair, f"{where}, its axis,")[0] for axis, pair in zip(axes, units)]
 
 
-def _axes_in(like: Declared, data: Dataset, name: str, where: str) -> list[np.ndarray]:
-    """The axes of `data`, in the units of those of `like`."""
-    axes = list(data.axes[name])
-    if len(axes) != len(like.axes[name]):
-        raise InputError(f"{where} has {len(axes)} axes, where {len(like.axes[name])} are needed.")
-    old, new = (own.units.get(f"{name} axes", "") for own in (data, like))
-    return [_converted(axis, None, old, new, f"{where}, its axis")[0] for axis in axes]
-
-
-def _same(a: np.ndarray, b: np.ndarray) -> bool:
-    """Whether two axes agree, but for rounding to single precision."""
-    return a.shape == b.shape and np.allclose(a, b, rtol=2e-7, atol=1e-9 * np.ptp(b))
-
-
-def _check_cover(
-    values: np.ndarray, is_input: bool, given: list[np.ndarray], wanted: list[np.ndarray], where: str
-) -> None:
-    """Refuse an input with holes, and axes so unlike in extent that they cannot be in one unit."""
-    for old, new in zip(given, wanted):
-        overlap = min(old.max(), new.max()) - max(old.min(), new.min())
-        if overlap < 0.005 * max(np.ptp(old), np.ptp(new)) or is_input and np.isnan(values).any():
-            raise InputError(
-                f"{where} is given from {old.min():g} to {old.max():g} on its axis, but is needed from "
-                f"{new.min():g} to {new.max():g}. Extend it, or give its unit as `units['NAME axes']`."
-            )
+def moved(
+    name: str, values: Any, bars: Any, old: resampling.Axes, new: resampling.Axes, where: str, steady: Any
+) -> tuple[np.ndarray, np.ndarray | None, list[str]]:
+    """Values and error bars on the `new` axes, and notes. `steady` is None for an output."""
+    if len(old) != len(new):
+        raise InputError(f"{where} has {len(old)} axes, where {len(new)} are needed.")
+    notes = [f"Resampled {name!r} onto the simulations' axes."]
+    if steady is None:
+        return *resampling.resampled_output(values, bars, old, new, where), notes
+    pulses = resampling.resampled_input(values, old[0], new[0], where, steady)
+    if resampling.share_beyond(values, old[0], new[0]) > 0.02:
+        notes.append(f"Part of {name!r} lies beyond the simulations' axis, and no model can see that part.")
+        warnings.warn(notes[-1], stacklevel=2)
+    return pulses, None, notes

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -12,7 +12,7 @@ import numpy as np
 
 from icflib.data.dataset import Dataset
 from icflib.data.stored import blocks, mapped, row_summary
-from icflib.errors import InputError, some
+from icflib.errors import some
 
 if TYPE_CHECKING:
     from icflib.data.scaling import Scaling
@@ -139,46 +139,66 @@ def _blank_constant_rows(block: np.ndarray, codes: np.ndarray) -> np.ndarray:
     return np.where((low == high) & np.isin(low, codes), np.nan, block.T).T
 
 
+def cleaned(
+    values: Mapping[str, Any],
+    inputs: Collection[str],
+    simulated: Mapping[str, np.ndarray] | None,
+    label: Callable[[int], str],
+    crashes: bool = True,
+) -> tuple[dict[str, Any], list[str]]:
+    """The quantities that hold placeholders or `crashes`, with NaN in their place, and a note of each.
+
+    For shots, `simulated` has each quantity's range in the simulations. `label` names a row.
+    """
+    found, notes = {}, []
+
+    def report(name: str, number: float, meaning: str, rows: np.ndarray) -> None:
+        places = some([label(int(row)) for row in np.flatnonzero(rows)])
+        notes.append(f"Took {number:g} in {name!r} for {meaning}, and so as missing: {places}.")
+
+    ranges = {name: (simulated or {}).get(name, np.zeros(0)) for name in values}
+    for name, own in values.items():
+        for marker in markers_in(own, ranges[name]) if _numeric(own) else ():
+            rows = np.hstack([(block == marker).reshape(len(block), -1).any(1) for _, block in blocks(own)])
+            if simulated is not None or name not in inputs or not rows.all():  # else a fixed setting
+                found[name] = blank(found.get(name, own), [marker])
+                report(name, marker, "a placeholder", rows)
+    outputs = {name: found.get(name, own) for name, own in values.items() if crashes and name not in inputs}
+    points = [own for name, own in values.items() if name in inputs]
+    crashed = {
+        name: crashed_rows(own, points, None if simulated is None else ranges[name])
+        for name, own in outputs.items()
+    }
+    for name, own in outputs.items() if (failed := np.any(list(crashed.values()), 0)).any() else ():
+        low, high = row_summary(own)[:2]
+        zero = (low == 0) & (high == 0)  # a crash also explains the zeros of a quantity that may be zero
+        if (rows := crashed[name] | zero & (zero <= failed).all()).any():
+            found[name] = mapped(own, partial(_blank_constant_rows, codes=np.unique(low[rows])))
+            report(name, low[rows][0], "a failed run", rows)
+    if notes:
+        warnings.warn(
+            " ".join([*notes, "If such values are data, list the name under `genuine`."]), stacklevel=3
+        )
+    return found, notes
+
+
 def without_placeholders(data: Dataset, like: Dataset | Scaling | None = None) -> Dataset:
     """`data` with NaN for each placeholder and each crashed run's zero, with a note and a warning of them.
 
     For shots, `like` is the simulations or a model's `scaling`. A simulation with a placeholder as an input
     is dropped, and such a shot is an error. Data that has none is returned as it is.
     """
-    notes, outputs, keep = [], dict(data.outputs), np.ones(len(data), bool)
-
-    def report(rows: np.ndarray, text: str) -> None:
-        notes.append(f"{text}: {some([data.label(int(row)) for row in np.flatnonzero(rows)])}.")
-
-    for name, values in (data.inputs | data.outputs).items():
-        for marker in markers_in(values, simulated_range(like, name)) if _numeric(values) else ():
-            rows = np.hstack([(b == marker).reshape(len(b), -1).any(1) for _, b in blocks(values)])
-            if name in outputs:
-                outputs[name] = blank(outputs[name], [marker])
-                report(rows, f"Took {marker:g} in {name!r} for a placeholder, and so as not measured")
-            elif like is None and not rows.all():
-                keep &= ~rows
-                report(rows, f"Dropped the simulations whose input {name!r} is the placeholder {marker:g}")
-            elif like is not None:
-                data.refuse(
-                    rows, f"input {name!r} is {marker:g}, a placeholder. Fill it in, or remove the row"
-                )
-    if not keep.any():
-        raise InputError(f"No simulation is left. {' '.join(notes)}")
-    inputs = list(data.inputs.values())
-    crashed = {
-        name: crashed_rows(values, inputs, None if like is None else simulated_range(like, name))
-        for name, values in outputs.items()
-    }
-    for name, values in outputs.items() if any(map(np.any, crashed.values())) else ():
-        low, high = row_summary(values)[:2]
-        zero = (low == 0) & (high == 0)  # a crash also explains the zeros of a quantity that may be zero
-        rows = crashed[name] | zero & (zero <= np.any(list(crashed.values()), 0)).all()
-        if rows.any():
-            outputs[name] = mapped(values, partial(_blank_constant_rows, codes=np.unique(low[rows])))
-            report(rows, f"Took {low[rows][0]:g} in {name!r} for a failed run, and so as not measured")
-    if not notes:
+    values = {name: own for name, own in (data.inputs | data.outputs).items() if name not in data.genuine}
+    simulated = None if like is None else {name: simulated_range(like, name) for name in values}
+    found, notes = cleaned(values, data.inputs, simulated, data.label) if len(data) else ({}, [])
+    if not found:
         return data
-    warnings.warn(" ".join(notes), stacklevel=2)
+    keep = np.ones(len(data), bool)
+    for name in found.keys() & data.inputs.keys():
+        keep &= ~np.isnan(found[name]).reshape(len(data), -1).any(1)
+        if like is not None or not keep.any():
+            data.refuse(~keep, f"input {name!r} is a placeholder. Fill it in, or remove the row")
+    notes += [f"Dropped the {np.sum(~keep)} simulations that so lack an input."] * (not keep.all())
+    outputs = {name: found.get(name, own) for name, own in data.outputs.items()}
     data = replace(data, outputs=outputs, notes=[*data.notes, *notes])
     return data if keep.all() else data[keep]

@@ -82,7 +82,7 @@ def lazily(source: h5py.Dataset) -> np.ndarray | Stored:
         return source[...]
     if (stored := Stored(source, np.arange(len(source)))).nbytes <= MAX_LOADED_BYTES:
         return source[...]
-    return replace(stored, source=h5py.File(source.file.filename, "r", locking=False)[source.name])
+    return replace(stored, source=h5py.File(source.file.id.reopen())[source.name])
 
 
 def mapped(values: Any, step: Callable[[np.ndarray], np.ndarray]) -> Any:

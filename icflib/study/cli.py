@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from icflib.errors import InputError
-from icflib.study import campaign_cli
+from icflib.study import campaign_cli, predictions
 
 
 def run(args: argparse.Namespace) -> None:
@@ -24,13 +24,6 @@ def init(args: argparse.Namespace) -> None:
     from icflib.study.copies import copy_into
 
     print(copy_into(args.folder, args.upgrade))
-
-
-def predict(args: argparse.Namespace) -> None:
-    from icflib.study.predictions import write_predictions
-
-    target = args.output or args.designs.with_name(f"{args.designs.stem}_predictions.csv")
-    print(write_predictions(args.model, args.designs, target, args.level, args.device))
 
 
 def parser() -> argparse.ArgumentParser:
@@ -52,14 +45,7 @@ def parser() -> argparse.ArgumentParser:
     )
     command.set_defaults(run=init)
 
-    command = commands.add_parser("predict", help="write a model's predictions for a table of designs")
-    command.add_argument("model", type=Path, help="a model file, such as outputs/quick/model.h5")
-    command.add_argument("designs", type=Path, help="a table with a column for each input")
-    command.add_argument("-o", "--output", type=Path, help="a .csv, .xlsx or .h5 file")
-    command.add_argument("--level", type=float, default=0.9, help="of the intervals (default 0.9)")
-    command.add_argument("--device", default="auto")
-    command.set_defaults(run=predict)
-
+    predictions.add_command(commands)
     campaign_cli.add_commands(commands)
     return top
 

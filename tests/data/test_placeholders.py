@@ -56,6 +56,7 @@ def test_cliffs_counts_and_values_in_range_are_data(values):
     assert without_placeholders(data) is data
 
 
+@pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize("as_scaling", [False, True])
 @pytest.mark.parametrize("marker", [-999, 9999, 0])
 def test_shots_are_judged_against_the_simulations(as_scaling, marker):
@@ -65,10 +66,10 @@ def test_shots_are_judged_against_the_simulations(as_scaling, marker):
     with pytest.warns(UserWarning, match="'y'.*: B"):
         clean = without_placeholders(shots, like)
     np.testing.assert_array_equal(list(clean.outputs.values()), [[2, np.nan, 3], [0, 1e15, 2e15]])
-    with pytest.raises(InputError, match="row 2: input 'a' is -999"):
+    with pytest.raises(InputError, match="row 2: input 'a' is a placeholder"):
         without_placeholders(Dataset({"a": [1, -999]}, {"y": [2, 3]}), like)
 
 
 def test_a_simulation_with_a_placeholder_as_an_input_is_dropped():
-    with pytest.warns(UserWarning, match="Dropped.*row 4"):
+    with pytest.warns(UserWarning, match="-999 in 'a'.*row 4"):
         assert len(without_placeholders(Dataset({"a": spoilt(X[0], 3, -999)}, {"y": THRUST}))) == 299

@@ -6,12 +6,9 @@ import h5py
 import numpy as np
 import openpyxl
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 from icflib.data import files
 from icflib.data.dataset import Dataset
-from icflib.data.readers.arrays import resample
 from icflib.data.readers.read import read
 from icflib.errors import InputError
 
@@ -191,12 +188,6 @@ def test_images_on_another_grid(csv, h5):
         read(path, like=IMAGES, arrays=side, axes={"image": [y + 100, "x"]})
     shots = read(path, like=IMAGES, arrays=side, axes={"image": ["y", "x"]})
     same(shots.outputs["image"][0], GRID[:, None] + 2 * np.where(GRID > 0.8, np.nan, GRID))
-
-
-@given(st.permutations(range(6)), st.lists(st.floats(0, 5), min_size=1))
-def test_resampling_is_exact_for_lines_in_any_order(old, new):
-    old, new = np.array(old, float), np.array(new)
-    same(resample(3 * old[None] + 1, [old], [new])[0], 3 * new + 1)
 
 
 def test_an_archive_in_the_jag_layout(tmp_path):

@@ -1,51 +1,44 @@
-"""A measured curve in a text file, whose columns are known by their order and need no names."""
+"""A measured curve, whose columns are known by their order and need no names."""
 
 from __future__ import annotations
 
-import re
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
-from icflib.data.readers import cells
+from icflib.data.readers import bars
+from icflib.data.readers.table import Table
+from icflib.data.units import convert
 from icflib.errors import InputError
 
 MAX_BYTES = 10_000_000
-_NUMBER = re.compile(r"""\W*(\d|nan\b)""", re.IGNORECASE)
 
 
-def read_columns(path: str | Path) -> np.ndarray:
-    """Rows of (coordinate, value) or (coordinate, value, error bar), under any titles and headings."""
+def read_columns(path: str | Path, units: tuple[str, str] = ("", ""), **options: Any) -> np.ndarray:
+    """Rows of (coordinate, value) or (coordinate, value, error bar), from a text file or workbook.
+
+    Where the header gives a unit for the coordinate or the value, it is converted to that in `units`, if any.
+    `options` are `sheet`, `decimal`, `encoding` and `missing`.
+    """
     path = Path(path)
     if not path.is_file() or path.stat().st_size > MAX_BYTES:
         raise InputError(f"{path}: no such file, or it is over {MAX_BYTES:,} bytes.")
-    lines = enumerate(path.read_text("utf-8-sig", errors="replace").replace('"', "").splitlines(), 1)
-    filled = [(n, text) for n, line in lines if (text := line.partition("#")[0]).strip(" \t,;|-=")]
-    starts = (i for i, (_, text) in enumerate(filled) if _NUMBER.match(text))
-    if not (filled := filled[next(starts, len(filled)) :]):
-        raise InputError(f"{path} holds no rows of numbers. Save it as UTF-8 text.")
-    whole = "\n".join(text.strip() for _, text in filled)
-    commas = re.fullmatch(r"[^\s,]*(\s*,\s*[^\s,]*)+", filled[0][1].strip())
-    separator = next(
-        (mark for mark in ";|" if mark in whole), "," if commas else "\t" if "\t" in whole else None
-    )
-    marks = {"."} if separator == "," or "," not in whole else cells.decimal_marks(whole)
-    rows: list[list[float]] = []
-    for number, text in filled:
-        try:
-            own = text.strip(" ").split(separator)
-            rows.append(
-                [cells.parse(cell, min(marks) if len(marks) == 1 else None, False)[0] for cell in own]
-            )
-        except ValueError:
-            rows.append([])
-        if len(rows[-1]) != len(rows[0]) or len(rows[0]) < 2:
-            raise InputError(
-                f"{path}, line {number}: every row needs two numbers, or three, with no thousands "
-                f"separator; got {text!r:.60}. If it is a title, start it with #."
-            )
-    found = np.array(rows)
-    found = found[:, : max(2, np.flatnonzero(~np.isnan(found).all(0)).max(initial=0) + 1)]
-    if found.shape[1] > 3:
-        raise InputError(f"{path} has {found.shape[1]} columns; give coordinate, value and any error bar.")
-    return found
+    table = Table(path, (), **options)
+    labels = [label for label in table.labels if label]
+    columns = [table.column(label) for label in labels]
+    if len(columns) == 3 and np.isnan(columns[2].values).all():
+        columns.pop()
+    if not 2 <= len(columns) <= 3:
+        raise InputError(f"{path} has {len(columns)} columns; give coordinate, value and any error bar.")
+    (x, y), errors = columns[:2], columns[1].bars
+    if len(columns) == 3:
+        heading = bars.heading(labels[2])
+        scale = np.abs(y.values) * np.where(columns[2].percent, 0.01, heading.share)
+        own = convert(
+            y.values, columns[2].values, heading.unit, y.unit or heading.unit, f"{path}, {labels[2]!r}"
+        )[1]
+        errors = (own * scale if heading.share or np.any(columns[2].percent) else own) / heading.sigmas
+    at = convert(x.values, None, x.unit, units[0] or x.unit, f"{path}, {labels[0]!r}")[0]
+    values, errors = convert(y.values, errors, y.unit, units[1] or y.unit, f"{path}, {labels[1]!r}")
+    return np.column_stack([at, values] if errors is None else [at, values, errors])

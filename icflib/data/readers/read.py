@@ -1,27 +1,28 @@
-"""Read a user's simulations or shots into a Dataset."""
+"""Read a user's simulations or shots into a Dataset, or every row of a file of designs or results."""
 
 from __future__ import annotations
 
 import re
-from collections import Counter
-from collections.abc import Sequence
-from contextlib import ExitStack, suppress
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from icflib.data.dataset import Dataset
-from icflib.data.readers.arrays import Arrays, holds_arrays, resample
-from icflib.data.readers.lookup import Lookup
-from icflib.data.readers.source import Column, some
+from icflib.data.dataset import Dataset, is_category
+from icflib.data.placeholders import without_placeholders
+from icflib.data.readers.formats import is_hdf5, open_source
+from icflib.data.readers.plausibility import check_scale, could_be
+from icflib.data.readers.quantities import Expected, Quantities, Rows, is_missing, open_files, refuse_rows
+from icflib.data.readers.source import Source
 from icflib.data.stored import row_summary
-from icflib.data.tables import Table
-from icflib.data.units import PERCENT, check_scale, convert, could_be
-from icflib.errors import InputError
+from icflib.errors import InputError, some
 
 if TYPE_CHECKING:
-    from icflib.data.readers.options import Options, Place
+    from icflib.data.scaling import Scaling
+
+NOT_MEASURED = " (to null if it was not measured)"
 
 
 def read(
@@ -35,243 +36,197 @@ def read(
     """Read simulations or, given `like=simulations`, shots with the same names, units and grids.
 
     Failed simulations are dropped; shots never are. `Dataset.notes` says what was done.
-    The options, described in docs/your-data.md, are `rename`, `units`, `same_units`, `errors`, `names`,
-    `arrays`, `arrays_in_order`, `axes`, `encoding`, `decimal`, `sheet` and `missing`.
+    The options, described in docs/your-data.md, are `rename`, `units`, `same_units`, `errors`, `categories`,
+    `genuine`, `missing`, `names`, `arrays`, `arrays_in_order`, `axes`, `grid`, `header`, `sheet`, `decimal`
+    and `encoding`.
     """
     from icflib.data.readers.options import Options
 
     path = Path(path).expanduser()
     if like is not None and not (isinstance(like, Dataset) and len(like)):
         raise InputError(f"{path}: `like` must be the Dataset of the simulations, not {like!r}.")
-    settings = Options.checked(path, {"inputs": inputs, "outputs": outputs, **options})
-    with ExitStack() as stack:
-        arrays = Arrays(path, (), stack) if holds_arrays(path) else None
-        saved = arrays.saved if arrays else None
-        if saved is not None and like is None and not settings.model_fields_set:
-            return saved
-        wanted = _choose_names(path, settings, like, saved)
-        source = arrays or _table(path, wanted, settings)
-        source.wanted = wanted
-        side = Arrays(settings.arrays.expanduser(), wanted, stack) if settings.arrays else None
-        return _Reading(Lookup(source, side, settings, like is not None), like, saved).dataset()
+    settings, model, unnamed = Options.checked(path, options), like, inputs is None and outputs is None
+    if like is None and (inputs is None or outputs is None) and (not path.exists() or is_hdf5(path)):
+        model = getattr(open_source(path, ()), "saved", None)
+        if model is not None and unnamed and not settings.model_fields_set:
+            return without_placeholders(model)
+    inputs, outputs = _names(path, inputs, outputs, model, like)
+    settings = settings.for_names(path, [*like.inputs, *like.outputs] if like else [*inputs, *outputs])
+    sources = open_files(path, [*inputs, *outputs], settings)
+    saved = getattr(sources[0], "saved", None)
+    settings.same_units += saved.same_units if saved is not None else []
+    settings.genuine += [name for own in (saved, like) if own is not None for name in own.genuine]
+    found = Quantities(sources, inputs, outputs, settings, Expected.of(like) if like else Expected())
+    rows = _shots(found, outputs, like) if like else _simulations(found, outputs)
+    keep = slice(None) if like else _rows_to_keep(path, rows, inputs)
+    for name in outputs:
+        if (empty := np.isnan(row_summary(rows.values[name])[0])[keep]).any():
+            rows.notes.append(f"{name!r} is not measured in {empty.sum()} of {len(empty)} rows.")
+    try:
+        data = Dataset(
+            inputs={name: rows.values[name][keep] for name in inputs if name in rows.values},
+            outputs={name: rows.values[name][keep] for name in outputs},
+            errors={name: bars[keep] for name, bars in rows.errors.items()},
+            names=rows.names and np.array(rows.names, dtype=object)[keep].tolist(),
+            units=rows.units,
+            axes=rows.axes,
+            synthetic=saved is not None and saved.synthetic,
+            genuine=[name for name in rows.values if name in settings.genuine],
+            same_units=[name for name in rows.values if name in settings.same_units],
+        )
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
+    earlier = [] if saved is None else saved.notes
+    data.notes = [*earlier, f"Read {len(data)} rows from {path.name}.", *found.notes_with_leftovers()]
+    data.notes += check_scale(data, like, str(path)) if like else []
+    return data
 
 
-def _table(path: Path, wanted: set[str], options: Options) -> Table:
-    words = [entry for entry in options.missing if isinstance(entry, str)]
-    return Table(path, wanted, missing=words, **options.model_dump(include={"encoding", "decimal", "sheet"}))
-
-
-def _choose_names(path: Path, options: Options, like: Dataset | None, saved: Dataset | None) -> set[str]:
-    """Fill in and check the options' inputs and outputs. Return what the file should call them."""
-    if (model := like if like is not None else saved) is not None:
-        given = [*(options.inputs or ()), *(options.outputs or ())]
-        if options.inputs is None:
-            options.inputs = [name for name in model.inputs if name not in given]
-        if options.outputs is None:
-            options.outputs = [name for name in model.outputs if name not in given]
-    if not options.inputs or options.outputs is None:
+def _names(
+    path: Path, inputs: Any, outputs: Any, model: Dataset | None, like: Dataset | None
+) -> list[list[str]]:
+    """The inputs and the outputs. Those that are not given are the ones of `model`."""
+    given = {"inputs": inputs, "outputs": outputs}
+    for part, names in given.items():
+        if names is not None and (isinstance(names, str) or not all(isinstance(x, str) for x in names)):
+            raise InputError(f"{path}: `{part}` is {names!r}, but must be a list of names.")
+        allowed = list(getattr(like, part, ()))
+        if like and names is not None and (unknown := [name for name in names if name not in allowed]):
+            raise InputError(f"{path}: `{part}` has {unknown[0]!r}, which is none of {some(allowed)}.")
+    named = [name for names in given.values() if names is not None for name in names]
+    if model is None and (inputs is None or outputs is None or not named):
         raise InputError(f"{path}: name its `inputs` and `outputs`.")
-    names = [*options.inputs, *options.outputs]
-    if twice := [name for name, count in Counter(names).items() if count > 1]:
-        raise InputError(f"{path}: {twice[0]!r} is listed twice among `inputs` and `outputs`.")
-    known = names if like is None else [*like.inputs, *like.outputs]
-    for option in ("inputs", "outputs", "rename", "units", "same_units", "errors", "axes"):
-        allowed = list(getattr(like, option)) if like is not None and option.endswith("puts") else known
-        if unknown := [name for name in getattr(options, option) if name not in allowed]:
-            raise InputError(f"{path}: `{option}` has {unknown[0]!r}, which is none of {some(allowed)}.")
-    return {place.dataset for name in names if (place := options.place(name))}
+    return [
+        [name for name in getattr(model, part) if name not in named] if names is None else list(names)
+        for part, names in given.items()
+    ]
 
 
-class _Reading:
-    """One call of `read`, once its files are open."""
+def _require(found: Quantities, names: Sequence[str]) -> None:
+    for name in names:
+        if name not in found.columns:
+            place = found.options.place(name)
+            raise found.files.absent(place.datasets[0] if place else name)
 
-    def __init__(self, files: Lookup, like: Dataset | None, saved: Dataset | None) -> None:
-        self.files, self.like, self.saved = files, like, saved
-        self.source, self.options, self.path, self.notes = (
-            files.source,
-            files.options,
-            files.path,
-            files.notes,
-        )
-        self.inputs, self.outputs = list(self.options.inputs or []), self.options.outputs or []
 
-    def dataset(self) -> Dataset:
-        columns = self._columns()
-        axes = {name: grid for name in self.outputs if (grid := self._grid(name, columns))}
-        model = self.saved if self.like is None else self.like
-        units = {name: column.unit for name, column in columns.items()}
-        units |= {f"{name} axes": model.units.get(f"{name} axes", "") for name in axes if model is not None}
-        keep = self._check_shots(columns) if self.like is not None else self._drop_failed(columns)
-        self._note_leftovers(columns, keep)
-        try:
-            data = Dataset(
-                inputs={name: columns[name].values[keep] for name in self.inputs},
-                outputs={name: columns[name].values[keep] for name in self.outputs},
-                errors={
-                    name: bars[keep] for name in self.outputs if (bars := columns[name].bars) is not None
-                },
-                names=self.files.names and np.array(self.files.names, dtype=object)[keep].tolist(),
-                units={name: unit for name, unit in units.items() if unit},
-                axes=axes,
-                synthetic=self.saved is not None and self.saved.synthetic,
+def _simulations(found: Quantities, outputs: Sequence[str]) -> Rows:
+    _require(found, [*found.inputs, *outputs])
+    return found.rows(crashes=True)
+
+
+def _rows_to_keep(path: Path, rows: Rows, inputs: Sequence[str]) -> np.ndarray | slice:
+    """Each dropped simulation is noted under the first reason that applies."""
+    ends = {name: row_summary(values)[:2] for name, values in rows.values.items() if name not in inputs}
+    reasons = {f"input {name!r} is missing or infinite": is_missing(rows.values[name]) for name in inputs}
+    reasons |= {f"output {name!r} is infinite": np.isinf(own).any(0) for name, own in ends.items()}
+    if ends:
+        reasons["every output is missing"] = np.isnan(list(ends.values())).all((0, 1))
+    keep, dropped = np.ones(len(next(iter(rows.values.values()))), bool), []
+    for reason, failed in reasons.items():
+        if places := [rows.place(int(row)) for row in np.flatnonzero(failed & keep)]:
+            dropped.append(f"Dropped {len(places)} of {len(keep)} simulations, as {reason}: {some(places)}.")
+        keep &= ~failed
+    if not keep.any():
+        raise InputError(f"{path}: no simulation is left. {' '.join(dropped)}")
+    rows.notes += dropped
+    return keep if dropped else slice(None)
+
+
+def _shots(found: Quantities, outputs: Sequence[str], like: Dataset) -> Rows:
+    """An output that the shots lack is all NaN, and an input that they lack is left out."""
+    if not found.columns.keys() & set(outputs):
+        _require(found, outputs or found.inputs[: not found.columns])
+    rows = found.rows(crashes=True)
+    for name in [*found.inputs, *outputs]:
+        if name not in rows.values:
+            _check_not_measured(found, name, like)
+        if name in outputs:
+            values = rows.values.setdefault(
+                name, np.full((found.files.length, *like.outputs[name].shape[1:]), np.nan)
             )
-        except InputError as error:
-            raise InputError(f"{self.path}: {error}") from None
-        if self.like is not None:
-            self.notes += check_scale(data, self.like, self.options.same_units, str(self.path))
-        earlier = [] if self.saved is None else self.saved.notes
-        data.notes = [*earlier, f"Read {len(data)} rows from {self.path.name}.", *self.notes]
-        return data
-
-    def _columns(self) -> dict[str, Column]:
-        """Every input and output, in the simulations' units. An output that the shots lack is all NaN."""
-        found = {name: self._quantity(name) for name in [*self.inputs, *self.outputs]}
-        for name in [name for name in self.inputs if self._unmeasured(name, found)]:
-            self.notes.append(f"The input {name!r} is not recorded, so it is treated as never measured.")
-            self.inputs.remove(name)
-            del found[name]
-        columns = {}
-        for name, column in found.items():
-            columns[name] = column or self._not_measured(name, any(map(found.get, self.outputs)))
-        return columns
-
-    def _unmeasured(self, name: str, found: dict[str, Column | None]) -> bool:
-        """Whether the shots lack this input. An unread column that may be it, renamed, is an error."""
-        column, place = found[name], self.options.place(name)
-        recorded = [own for x in self.inputs if (own := found[x]) and not np.isnan(own.values).all()]
-        if self.like is None or not recorded:
-            return False
-        if column or place is None:
-            return column is None or bool(np.isnan(column.values).all())
-        fix = " (to null if it was not measured)"
-        if name in self.options.rename or self.source.near(place.dataset):
-            raise self.source.absent(place.dataset, fix)
-        for label in self.source.unused():
-            with suppress(InputError):
-                if could_be(self.source.column(label, label), self.like, name):
-                    break
+            refuse_rows(found.path, rows, name, np.isinf(row_summary(values)[:2]).any(0))
+            rows.values[name] = np.asarray(values)
+            rows.units |= {key: like.units[key] for key in (name, f"{name} axes") if like.units.get(key)}
+            rows.axes |= {name: like.axes[name]} if name in like.axes else {}
+        elif name in rows.values and _is_recorded(rows.values[name]):
+            refuse_rows(found.path, rows, name, is_missing(rows.values[name]))
         else:
-            return True
-        raise InputError(
-            f"{self.path} has nothing named {name!r}, and its unread column {label!r} may be that input. "
-            f"Map {name!r} with `rename`{fix}."
-        )
+            rows.notes.append(f"The input {name!r} is not recorded, so it is treated as never measured.")
+            rows.values.pop(name, None), rows.axes.pop(name, None), rows.units.pop(name, None)
+    return rows
 
-    def _quantity(self, name: str) -> Column | None:
-        if (place := self.options.place(name)) is None or (column := self.files.fetch(place)) is None:
-            return None
-        where, unit = f"{self.path}, {name!r}", self.options.units.get(name, "")
-        column.values = column.values if self.like is None else np.asarray(column.values)
-        target = "" if self.like is None else self.like.units.get(name, "")
-        if self.like is not None and not target and (unit or column.unit):
-            if unit:
+
+def _is_recorded(values: np.ndarray) -> bool:
+    return bool((values != "").any() if is_category(values) else not np.isnan(values).all())
+
+
+def _check_not_measured(found: Quantities, name: str, like: Dataset) -> None:
+    """Stop if a quantity that the shots seem to lack may be there after all, under another name."""
+    if (place := found.options.place(name)) is None:
+        return
+    if name in found.options.rename or any(source.near(name) for source in found.files.sources):
+        raise found.files.absent(place.datasets[0], NOT_MEASURED)
+    for source in found.files.sources if name in like.inputs else ():
+        read = {re.sub(r"\d+", "", label) for label in source.used if re.search(r"\d", label)}
+        for label in (label for label in source.unused()[:200] if re.sub(r"\d+", "", label) not in read):
+            if _could_hold(source, label, like, name, alone=not found.columns.keys() & like.inputs.keys()):
                 raise InputError(
-                    f"{where} is in {unit}, but the simulations give no unit. Set their `units`."
+                    f"{source.path} has nothing named {name!r}, and its unread column {label!r} may be that "
+                    f"input. Map {name!r} with `rename`{NOT_MEASURED}, or list the recorded `inputs`."
                 )
-            self.notes.append(f"{name!r} is taken as it is: the simulations give no unit to convert it to.")
-        column.unit = unit or column.unit
-        if target and column.unit and column.unit != target:
-            self.notes.append(f"Converted {name!r} from {column.unit} to {target}.")
-        column = convert(column, column.unit or target, where)
-        if name in self.outputs:
-            self._add_bars(name, place, column)
-        return convert(column, target, where)
 
-    def _add_bars(self, name: str, place: Place, column: Column) -> None:
-        """Take error bars from the `errors` option or from a column such as `thrust std`."""
-        given = self.options.errors.get(name)
-        if isinstance(given, float):
-            bars = np.full_like(column.values, given)
-        elif given and (match := re.fullmatch(r"\s*(\d+\.?\d*)\s*%\s*", given)):
-            bars = np.abs(column.values) * float(match[1]) / 100
-        elif title := given or self.files.bar_title(name, place):
-            bars = self._bar_column(place.model_copy(update={"dataset": title}), column)
-        else:
-            return
-        column.bars = bars if column.bars is None else np.where(np.isnan(column.bars), bars, column.bars)
 
-    def _bar_column(self, place: Place, measured: Column) -> np.ndarray:
-        """Error bars from a file, in the unit and shape of what they belong to."""
-        title, size = place.dataset, np.abs(measured.values)
-        if (found := self.files.fetch(place)) is None:
-            raise self.source.absent(title)
-        if found.values.shape != size.shape[: found.values.ndim]:
-            raise InputError(f"{self.path}: {title!r} has shape {found.values.shape}, not {size.shape}.")
-        in_percent = "%" in title or found.unit in PERCENT
-        relative = (found.percent | in_percent) & (measured.unit not in PERCENT)
-        plain = Column(np.zeros(1), "" if in_percent else found.unit, found.values)
-        bars = np.asarray(convert(plain, measured.unit, f"{self.path}, {title!r}").bars)
-        return np.where(relative, size.T * found.values.T / 100, bars.T).T  # transposed to broadcast by row
+def _could_hold(source: Source, label: str, like: Dataset, name: str, alone: bool) -> bool:
+    """Whether an unread column has values like an input's or, if no input at all was found, any numbers."""
+    if is_category(like.inputs[name]):
+        return bool(np.isin(source.text(label), like.inputs[name]).any())
+    try:
+        column = source.column(label)
+        return alone or could_be(column, like, name)
+    except InputError:
+        return False
 
-    def _not_measured(self, name: str, others_found: bool) -> Column:
-        place = self.options.place(name)
-        sought = place.dataset if place else name
-        culprit = next((source for source in self.files.sources if place and source.near(sought)), None)
-        if self.like is None or name in self.inputs or not others_found:
-            raise (culprit or self.source).absent(sought)
-        if culprit or (place and name in self.options.rename):
-            raise (culprit or self.source).absent(sought, " (to null if it was not measured)")
-        shape = (self.files.length, *self.like.outputs[name].shape[1:])
-        return Column(np.full(shape, np.nan), self.like.units.get(name, ""))
 
-    def _grid(self, name: str, columns: dict[str, Column]) -> Sequence[np.ndarray]:
-        """An output's axes, after moving shots onto those of the simulations."""
-        column, given = columns[name], self.options.axes.get(name, [])
-        ours = [self.files.axis(entry) for entry in ([given] if isinstance(given, str) else given)]
-        ours = ours or self.files.saved_axes(self.options.place(name))
-        lengths = column.values.shape[1:][-2:]
-        if ours and (
-            [a.shape for a in ours] != [(n,) for n in lengths] or not np.isfinite(np.hstack(ours)).all()
-        ):
-            raise InputError(f"{self.path}: `axes` of {name!r} must be finite, with the lengths {lengths}.")
-        if self.like is None:
-            return ours
-        theirs, shape = self.like.axes.get(name, ()), self.like.outputs[name].shape[1:]
-        if ours and len(ours) == len(theirs) and not all(map(np.array_equal, ours, theirs)):
-            column.values = resample(column.values, ours, theirs)
-            column.bars = None if column.bars is None else resample(column.bars, ours, theirs)
-            if np.isnan(column.values).all():
-                raise InputError(f"{self.path}: the axes of {name!r} miss the simulations'. Use their units.")
-            self.notes.append(f"Resampled {name!r} from {lengths} points onto the simulations' axes.")
-        if column.values.shape[1:] != shape:
-            raise InputError(
-                f"{self.path}: {name!r} has shape {column.values.shape[1:]}, but {shape} in the simulations. "
-                "Give its `axes` for both files, and it will be resampled."
-            )
-        return theirs
+def read_rows(
+    path: str | Path,
+    inputs: Sequence[str],
+    outputs: Sequence[str] = (),
+    *,
+    optional: Sequence[str] = (),
+    text: Sequence[str] | None = (),
+    like: Scaling | None = None,
+    target_units: Mapping[str, str] | None = None,
+    every_row: bool = False,
+    **options: Any,
+) -> Rows:
+    """Read as `read` does, with its options, but keep every row: for designs, and a campaign's results.
 
-    def _check_shots(self, columns: dict[str, Column]) -> slice:
-        for name in self.inputs:
-            self.source.refuse_gaps(name, columns[name].values)
-        for name in self.outputs:
-            self.source.refuse_gaps(name, np.where(np.isinf(columns[name].values), np.inf, 0))
-        return slice(None)
+    The inputs and outputs must be there, unless they are also `optional`; other optional names are numbers.
+    `text` names columns to return as text if they are there; None is every unread one of the main file.
+    Values are converted to the units and axes of `like`, a model's scaling, or else to `target_units`.
+    With `every_row`, a row named `average` or `#3` is a row like any other.
+    """
+    from icflib.data.readers.options import Options
 
-    def _drop_failed(self, columns: dict[str, Column]) -> np.ndarray | slice:
-        """The rows to keep. Each dropped simulation is noted under the first reason that applies."""
-        flat = {name: row_summary(column.values)[:2].T for name, column in columns.items()}
-        reasons = {f"input {x!r} is missing or infinite": ~np.isfinite(flat[x]).all(1) for x in self.inputs}
-        reasons |= {f"output {x!r} is infinite": np.isinf(flat[x]).any(1) for x in self.outputs}
-        if self.outputs:
-            reasons["every output is missing"] = np.all([np.isnan(flat[x]).all(1) for x in self.outputs], 0)
-        keep, dropped = np.ones(self.files.length, bool), []
-        for reason, failed in reasons.items():
-            if places := [self.source.place(int(row)) for row in np.flatnonzero(failed & keep)]:
-                dropped.append(
-                    f"Dropped {len(places)} of {len(keep)} simulations, as {reason}: {some(places)}."
-                )
-            keep &= ~failed
-        if not keep.any():
-            raise InputError(f"{self.path}: no simulation is left. {' '.join(dropped)}")
-        self.notes += dropped
-        return keep if dropped else slice(None)
-
-    def _note_leftovers(self, columns: dict[str, Column], keep: np.ndarray | slice) -> None:
-        for name in self.outputs:
-            empty = np.isnan(row_summary(columns[name].values)[0])[keep]
-            if empty.any():
-                self.notes.append(f"{name!r} is not measured in {empty.sum()} of {len(empty)} rows.")
-        for source in self.files.sources:
-            if unused := source.unused():
-                self.notes.append(f"Not read from {source.path.name}: {some(unused)}.")
-        self.notes = list(dict.fromkeys(self.notes))
+    path, settings = Path(path).expanduser(), Options.checked(Path(path), options)
+    others = [name for name in optional if name not in inputs and name not in outputs]
+    inputs = [*inputs, *(name for name in others if name in settings.categories)]
+    outputs = [*outputs, *(name for name in others if name not in settings.categories)]
+    settings = settings.for_names(path, [*inputs, *outputs])
+    expected = Expected.of(like) if like else Expected(target_units or {}, shapes=dict.fromkeys(inputs, ()))
+    found = Quantities(
+        open_files(path, [*inputs, *outputs], settings, every_row), inputs, outputs, settings, expected
+    )
+    _require(found, [name for name in [*inputs, *outputs] if name not in optional])
+    rows, main = found.rows(crashes=False), found.files.main
+    if text is None:
+        spare = {found.files.names_column, *main.unused()} if not found.files.runs else set()
+        labels = {label: label for label in main.labels if label in spare}
+        rows.text |= {"run": found.files.runs} if found.files.runs else {}
+    else:
+        labels = {name: main.find(name) or "" for name in text}
+    for name, label in labels.items():
+        if label and (main.size(label) == found.files.length):
+            rows.text[name] = main.text(label)
+            main.used.add(label)
+    return replace(rows, notes=found.notes_with_leftovers())
