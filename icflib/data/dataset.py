@@ -95,7 +95,8 @@ class Dataset:
     `axes` gives a signal one coordinate array and an image two (rows, then columns).
     `units` has the unit of a quantity under its name, and that of its axes under "NAME axes".
     `genuine` names the quantities whose zeros, and values such as -999, are data and never placeholders.
-    `same_units` names those that the user vouches are in the simulations' units, however far off they look.
+    `same_units` names those known to be in the simulations' units, however far off they look: the user
+    vouched for them, or `read` found a unit in both files.
     An output that `read` found too large to load is a `Stored`, which gives arrays when rows are selected.
     `notes` says where the data came from and what was done to it on reading.
     """

@@ -150,7 +150,7 @@ def _write_table(
 
 
 def _typed(cells: list[str]) -> Any:
-    """Cells as numbers where that loses nothing, so that `7` is a number in a spreadsheet and `007` is text."""
+    """Cells as numbers where that loses nothing, so that a spreadsheet has `7` as one, but not `007`."""
     import numpy as np
 
     def typed(cell: str) -> Any:

@@ -97,10 +97,9 @@ def test_an_offset_unit_does_not_shift_error_bars(csv):
 @pytest.mark.parametrize(
     ("lines", "options", "message"),
     [
-        (["yield", "1e16"], {}, "nothing named 'drive'"),
         (["drive,yield", "1,1e16", ",1e16"], {}, "line 3: 'drive' is missing"),
         (["shot,drive,yield", "A,1,1e16", "B,,"], {}, "line 3: 'drive' is missing"),
-        (["drive,yield", "1,inf"], {}, "line 2: 'yield' is missing or infinite"),
+        (["drive,yield", "1,inf"], {}, "line 2: 'yield' is missing, infinite"),
         (["drive,other", "1,2"], {}, "nothing named 'yield'"),
         (["drive,yeild,bang time", "1,1e16,1e-9"], {}, "Is it 'yeild'.*null"),
         (["drive,yield,bang_time_ns", "1,1e16,1"], {}, "Is it 'bang_time_ns'"),
@@ -172,8 +171,8 @@ def test_side_files_match_by_name(csv, h5, layout):
 
 
 def test_named_shots_match_by_order_only_on_request(csv, tmp_path):
-    np.save(tmp_path / "image.npy", np.ones((1, 5, 5)))
-    path, side = csv("shot,drive", "A,1"), tmp_path / "image.npy"
+    np.save(tmp_path / "image.npy", np.ones((2, 5, 5)))
+    path, side = csv("shot,drive", "A,1", "B,2"), tmp_path / "image.npy"
     with pytest.raises(InputError, match="arrays_in_order"):
         read(path, like=IMAGES, arrays=side)
     same(read(path, like=IMAGES, arrays=side, arrays_in_order=True).outputs["image"], 1)
@@ -184,7 +183,7 @@ def test_images_on_another_grid(csv, h5):
     path, side = csv("drive", "2"), h5({"image": [y[:, None] + 2 * x], "y": y, "x": x})
     with pytest.raises(InputError, match=r"shape \(8, 7\), but \(5, 5\).*`axes`"):
         read(path, like=IMAGES, arrays=side)
-    with pytest.raises(InputError, match="miss the simulations'"):
+    with pytest.raises(InputError, match="given from 100 to 101"):
         read(path, like=IMAGES, arrays=side, axes={"image": [y + 100, "x"]})
     shots = read(path, like=IMAGES, arrays=side, axes={"image": ["y", "x"]})
     same(shots.outputs["image"][0], GRID[:, None] + 2 * np.where(GRID > 0.8, np.nan, GRID))
@@ -273,7 +272,7 @@ TWO = Dataset({"drive": DRIVE, "preheat": 10 * DRIVE}, {"yield": DRIVE})
 def test_an_input_that_the_shots_lack_is_left_out_and_noted(csv, lines, options):
     shots = read(csv(*lines), like=TWO, **options)
     assert list(shots.inputs) == ["drive"] and any(
-        "'preheat' is not recorded" in note for note in shots.notes
+        "never measured: 'preheat'" in note for note in shots.notes
     )
 
 
@@ -284,7 +283,7 @@ def test_an_input_that_the_shots_lack_is_left_out_and_noted(csv, lines, options)
         (["drive,yield,hxrd", "2,3,20"], "'hxrd' may be that input"),
         (["drive,yield,hxrd", "2,3,0.02"], "'hxrd' may be that input"),
         (["drive,yield,preheat", "2,3,20", "2,3,"], "line 3: 'preheat' is missing"),
-        (["yield,x", "3,a"], "nothing named 'drive'"),
+        (["yield,x", "3,700"], "nothing named 'drive'"),
     ],
 )
 def test_an_input_that_may_be_there_after_all_is_not_taken_as_unmeasured(csv, lines, message):

@@ -90,16 +90,11 @@ def test_names_that_differ_only_in_case_stay_apart(table):
     assert list(read_table(table("T,x\n1,2\n"), ["T"], ["t"])) == ["T"]
 
 
-def test_undecodable_bytes_matter_only_where_they_are_read(table):
-    path = table("Été\nflow,bang time,note\n1,2,größer\n", "cp1252")
-    assert read_table(path, COLUMNS)["flow"] == [1]
-    with pytest.raises(InputError, match="line 3.*`encoding`"):
-        read_table(path, COLUMNS, text=["note"])
-    assert read_table(path, COLUMNS, text=["note"], encoding="cp1252")["note"] == ["größer"]
-    for text, encoding in [("flow,bang time (µs)\n1,2\n", "cp1252"), (LAYOUTS["clean"], "utf-16")]:
-        with pytest.raises(InputError, match="`encoding`"):
-            read_table(table(text, encoding), COLUMNS)
-        assert "flow" in read_table(table(text, encoding), COLUMNS, encoding=encoding)
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-16", "utf-8", "utf-8-sig"])
+def test_what_excel_saves_needs_no_option(table, encoding):
+    path = table("Été\r\nflow\tbang time (µs)\tnote\r\n1\t2 ± 0.1\tgrößer\r\n", encoding)
+    found = read_table(path, COLUMNS, text=["note"], units={"bang time": "ns"})
+    assert found == {"flow": [1], "bang time": pytest.approx([2000]), "note": ["größer"]}
 
 
 def test_a_header_unit_is_converted(table):

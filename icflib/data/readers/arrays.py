@@ -123,11 +123,11 @@ def flattened(tree: Any, label: str = "") -> Items:
 
 def _listed(values: Any, label: str) -> Column:
     """An array, or a list whose entries may be signals of several lengths, or None."""
-    if isinstance(values, list) or getattr(values, "dtype", None) == np.dtype(object) and values.ndim == 1:
-        if any(np.ndim(row) for row in values):
-            rows = [np.asarray([] if row is None else row, float) for row in values]
-            longest = max(rows, key=np.size)
-            return stacked([Column(row if row.size else longest * np.nan) for row in rows], repr(label))
+    is_objects = getattr(values, "dtype", None) == np.dtype(object) and values.ndim == 1
+    if (isinstance(values, list) or is_objects) and any(np.ndim(row) for row in values):
+        rows = [np.asarray([] if row is None else row, float) for row in values]
+        longest = max(rows, key=np.size)
+        return stacked([Column(row if row.size else longest * np.nan) for row in rows], repr(label))
     return Column(np.asarray(values))
 
 

@@ -103,7 +103,7 @@ class Bar:
 
 
 def combined(columns: Sequence[Bar], values: np.ndarray, chosen: bool, where: str) -> np.ndarray:
-    """One standard deviation. Uneven halves are averaged, and statistical and systematic parts add in squares.
+    """One standard deviation. Uneven halves are averaged; statistical and systematic parts add in squares.
 
     `chosen` says that the user named these columns, so that halves are distances unless they say otherwise.
     """

@@ -17,7 +17,8 @@ MISSING = NO_LABEL | {"na", "null", "none"}  # a category may be `Na` or `none`
 DITTO = {'"', "''", "”", "“", "〃", "ditto", "do."}
 AMBIGUOUS = re.compile(r"[+-]?[1-9]\d{0,2}([.,])\d{3}")
 _NUMERIC = re.compile(
-    r"[\s(±+−<>~-]*(?:[.,]?\d[\d.,' \xa0\u202f]*(?:[eEdD]?[+−-]?\d+)?(?:\s*[%±+(x×*^⁰¹²³⁴⁵⁶⁷⁸⁹⁻].*|\s+#.*)?|nan|inf(?:inity)?)\s*",
+    r"[\s(±+−<>~-]*(?:[.,]?\d[\d.,' \xa0\u202f]*(?:[eEdD]?[+−-]?\d+)?"
+    r"(?:\s*[%±+(x×*^⁰¹²³⁴⁵⁶⁷⁸⁹⁻].*|\s+#.*)?|nan|inf(?:inity)?)\s*",
     re.IGNORECASE,
 )
 _GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}([.,' ])\d{3}(\1\d{3})*((?!\1)[.,]\d*)?")

@@ -40,16 +40,15 @@ def error_bars(files: Lookup, name: str, place: Place, column: Column) -> np.nda
         found = bars.combined(columns, np.asarray(column.values), bool(given), f"{files.path}, {name!r}")
         sigmas = [f", as {own.sigmas:.3g} standard deviations" for own in titles.values() if own.sigmas != 1]
         uneven = ", by the mean of its two sides" * any(own.side for own in titles.values())
-        files.notes.append(
-            f"The error bar of {name!r} is taken from {' and '.join(map(repr, titles))}{''.join(sigmas[:1])}{uneven}."
-        )
+        origin = " and ".join(map(repr, titles)) + "".join(sigmas[:1]) + uneven
+        files.notes.append(f"The error bar of {name!r} is taken from {origin}.")
     else:
         return own
     return found if own is None else np.where(np.isnan(own), found, own)
 
 
 def _chosen(given: str | list[str], name: str) -> dict[str, bars.Heading]:
-    """The headings of the columns that the user named. Two that do not say otherwise are a low and a high half."""
+    """The headings of the columns that the user named. Two are a low and a high half, unless they say."""
     titles = [given] if isinstance(given, str) else given
     found = {title: bars.heading(bars.remainder(title, name) or title) for title in titles}
     if len(found) == 1:
@@ -86,7 +85,7 @@ def _named_after(files: Lookup, name: str, place: Place) -> dict[str, bars.Headi
 
 
 def _belongs_elsewhere(files: Lookup, title: str, stems: list[str]) -> bool:
-    """Whether a title is spelt after another name that differs only in case, as `t std` is for `t` and not `T`."""
+    """Whether a title follows another name that differs only in case, as `t std` does `t` and not `T`."""
     twins = [x for x in files.main.wanted if x not in stems and key(x) in map(key, stems)]
     words = re.split(r"[\s_()\[\]]+", title)
     return any(x in words for x in twins) and not any(x in words for x in stems)

@@ -60,7 +60,7 @@ def _assignments(path: Path) -> Items:
 
 
 class Folder(Source):
-    """Every file under a folder. A label is a file's path without its suffix, and then a label in that file."""
+    """Every file under a folder. A label is a file's path without its suffix, then a label in it."""
 
     def __init__(self, path: Path, wanted: Collection[str], table_options: dict[str, Any]) -> None:
         super().__init__(path, [], wanted)

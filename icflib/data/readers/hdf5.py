@@ -78,7 +78,7 @@ def _column(source: h5py.Dataset, with_axes: bool = True) -> Column:
 
 
 def _unpacked(values: Any, source: h5py.Dataset) -> Any:
-    """Apply the fill values, valid range, scale and offset of the CF conventions, and HDF5's own fill value."""
+    """Apply the CF conventions' fill values, valid range, scale and offset, and HDF5's own fill value."""
     attributes = source.attrs
     fills = [x for name in ("_FillValue", "missing_value") for x in np.ravel(attributes.get(name, []))]
     fills += [source.fillvalue] * bool(source.fillvalue)  # zero is the default, and so says nothing

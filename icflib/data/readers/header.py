@@ -157,8 +157,8 @@ def at(rows: Rows, separators: Sequence[str], start: int) -> Header | None:
 def two_headers(first: Row, second: Row) -> InputError:
     lines = (f"line {line} ({', '.join(filter(None, labels))[:200]})" for line, labels in (first, second))
     return InputError(
-        f"{' and '.join(lines)} could each be the header. Keep one table with one header in the file, or give "
-        "the number of its line as `header`."
+        f"{' and '.join(lines)} could each be the header. Keep one table with one header in the file, or "
+        "give the number of its line as `header`."
     )
 
 

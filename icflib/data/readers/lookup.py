@@ -117,7 +117,7 @@ class Lookup:
         return sorted(runs, key=_natural)
 
     def _count_rows(self, inputs: Sequence[str], outputs: Sequence[str]) -> None:
-        """Count the runs in a file of arrays: a lone number is one run, and a vector has an entry for each."""
+        """Count the runs in a file of arrays: a lone number is one, and a vector has an entry for each."""
         found: dict[str, Column] = {}
         for name in [*inputs, *outputs]:
             place = self.options.place(name)
@@ -276,8 +276,9 @@ class Lookup:
         for source, column in found[1:]:
             if not _agree(found[0][1], column, f"{source.path}: {dataset!r}"):
                 raise InputError(
-                    f"{found[0][0].path} and {source.path} both have {dataset!r}, with different values. Choose one "
-                    f"with `rename`, as {source.path.stem}/{dataset}, or check that their rows correspond."
+                    f"{found[0][0].path} and {source.path} both have {dataset!r}, with different values. "
+                    f"Choose one with `rename`, as {source.path.stem}/{dataset}, or check that their rows "
+                    "correspond."
                 )
         return found[0][1] if found else None
 

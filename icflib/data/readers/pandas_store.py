@@ -17,7 +17,7 @@ from icflib.data.dataset import labels
 
 
 class _Inert:
-    """Stands in for whatever a pickle names. For an array of text, the state ends in the list of its entries."""
+    """Stands in for whatever a pickle names. The state of an array of text ends in its entries."""
 
     def __init__(self, *arguments: Any) -> None:
         self.state: Any = None

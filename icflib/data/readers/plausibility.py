@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
+
 import numpy as np
 
 from icflib.data.dataset import Dataset, is_category
@@ -60,9 +62,10 @@ def _factors(values: np.ndarray, simulated: np.ndarray, rows: np.ndarray, limit:
     return np.where(high | low | np.isnan(factor), factor, 1.0)
 
 
-def check_scale(shots: Dataset, sims: Dataset, place: str) -> list[str]:
-    """Stop if most shots seem to give a quantity in other units. Return a note if only a few do.
+def check_scale(shots: Dataset, sims: Dataset, vouched: Collection[str], place: str) -> list[str]:
+    """Stop if most shots seem to give a quantity in other units, unless it is among the `vouched`.
 
+    Return a note instead if only a few do, or if both files declare the unit.
     An input is compared with all simulations, and an output with the shot's nearest ones.
     """
     shots, sims = (data[:: -(-len(data) // SAMPLE)] for data in (shots, sims))
@@ -76,10 +79,10 @@ def check_scale(shots: Dataset, sims: Dataset, place: str) -> list[str]:
         known = ~np.isnan(factors)
         if not ((factors[known] > 1).all() or (factors[known] < 1).all()):
             factors = _factors(values, simulated[name], rows, FROM_TYPICAL)
-        if name in shots.same_units or not len(odd := np.flatnonzero(known & (factors != 1))):
+        if name in vouched or not len(odd := np.flatnonzero(known & (factors != 1))):
             continue
         fault = f"{name!r} is about {np.median(factors[odd]):.0e} times the simulations' value"
-        if 2 * len(odd) > known.sum():
+        if 2 * len(odd) > known.sum() and name not in shots.same_units:
             raise InputError(
                 f"{place}: {fault}, so it seems to be in other units. Give the unit of {name!r} under "
                 f"`units` for both files or, if the values are right, list it under `same_units`."

@@ -67,6 +67,7 @@ class Rows:
     place: Callable[[int], str]  # where a row is in the file
     notes: list[str]
     text: dict[str, list[str]] = field(default_factory=dict)
+    declared: list[str] = field(default_factory=list)  # the names with a unit both here and in `Expected`
 
 
 def open_files(path: Path, names: Collection[str], options: Options, every_row: bool = False) -> list[Source]:
@@ -138,7 +139,7 @@ class Quantities:
         return column
 
     def _fetch_unnamed(self, name: str) -> Column | None:
-        """The one missing quantity, from a file under `arrays` that is just one stack, or a file for each run."""
+        """The one missing quantity, from `arrays` that are just one stack, or a file for each run."""
         for side in self.files.sources[1:]:
             single = not isinstance(side, Table | Folder) and side.labels == [side.path.stem]
             each = isinstance(side, Folder) and set(side.labels) & set(self.files.names or ())
@@ -169,7 +170,8 @@ class Quantities:
                 label = alike[0]
             elif not levels and alike and name not in self.options.categories:
                 raise InputError(
-                    f"{place}, and elsewhere {alike[0]!r}. Spell them alike or, if they differ, list it under `categories`."
+                    f"{place}, and elsewhere {alike[0]!r}. Spell them alike or, if they differ, "
+                    "list it under `categories`."
                 )
             labels.append(label)
         if not levels:
@@ -177,10 +179,12 @@ class Quantities:
         return np.array(labels, dtype=str)[where]
 
     def rows(self, crashes: bool) -> Rows:
-        """Finish the columns: placeholders, and with `crashes` the zeros of those; error bars; units; axes."""
+        """Finish the columns: placeholders, with the zeros of `crashes`; error bars; units; axes."""
         self._blank_placeholders(crashes)
         rows = Rows({}, {}, {}, {}, {}, self.files.names, self.files.place, self.notes)
         for name, column in self.columns.items():
+            if column.unit not in ("", "-") and self.expected.units.get(name):
+                rows.declared.append(name)
             if not is_category(column.values):
                 self._convert(name, column)
                 self._place_on_axes(name, column, rows)
@@ -191,7 +195,7 @@ class Quantities:
         return rows
 
     def _target(self, name: str, unit: str) -> str:
-        """The unit to convert to. Under `same_units`, a unit that the simulations lack is taken for theirs."""
+        """The unit to convert to. Under `same_units`, a unit that the simulations lack is theirs."""
         target = self.expected.units.get(name, unit)
         same = {name, name.removesuffix(" axes")} & set(self.options.same_units)
         return unit if same and not target else target

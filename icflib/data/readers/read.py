@@ -54,7 +54,8 @@ def read(
     settings = settings.for_names(path, [*like.inputs, *like.outputs] if like else [*inputs, *outputs])
     sources = open_files(path, [*inputs, *outputs], settings)
     saved = getattr(sources[0], "saved", None)
-    settings.same_units += saved.same_units if saved is not None else []
+    if saved is not None:  # a unit that matched other simulations says nothing about these
+        settings.same_units += [name for name in saved.same_units if not (like and name in saved.units)]
     settings.genuine += [name for own in (saved, like) if own is not None for name in own.genuine]
     found = Quantities(sources, inputs, outputs, settings, Expected.of(like) if like else Expected())
     rows = _shots(found, outputs, like) if like else _simulations(found, outputs)
@@ -72,13 +73,13 @@ def read(
             axes=rows.axes,
             synthetic=saved is not None and saved.synthetic,
             genuine=[name for name in rows.values if name in settings.genuine],
-            same_units=[name for name in rows.values if name in settings.same_units],
+            same_units=[name for name in rows.values if name in [*settings.same_units, *rows.declared]],
         )
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
     earlier = [] if saved is None else saved.notes
     data.notes = [*earlier, f"Read {len(data)} rows from {path.name}.", *found.notes_with_leftovers()]
-    data.notes += check_scale(data, like, str(path)) if like else []
+    data.notes += check_scale(data, like, settings.same_units, str(path)) if like else []
     return data
 
 
@@ -136,7 +137,7 @@ def _shots(found: Quantities, outputs: Sequence[str], like: Dataset) -> Rows:
     """An output that the shots lack is all NaN, and an input that they lack is left out."""
     if not found.columns.keys() & set(outputs):
         _require(found, outputs or found.inputs[: not found.columns])
-    rows = found.rows(crashes=True)
+    rows, lacking = found.rows(crashes=True), []
     for name in [*found.inputs, *outputs]:
         if name not in rows.values:
             _check_not_measured(found, name, like)
@@ -151,8 +152,12 @@ def _shots(found: Quantities, outputs: Sequence[str], like: Dataset) -> Rows:
         elif name in rows.values and _is_recorded(rows.values[name]):
             refuse_rows(found.path, rows, name, is_missing(rows.values[name]))
         else:
-            rows.notes.append(f"The input {name!r} is not recorded, so it is treated as never measured.")
+            lacking.append(repr(name))
             rows.values.pop(name, None), rows.axes.pop(name, None), rows.units.pop(name, None)
+    if lacking:
+        rows.notes.append(
+            f"Inputs that are not recorded are treated as never measured: {', '.join(lacking)}."
+        )
     return rows
 
 

@@ -47,8 +47,8 @@ class Scan:
         ):
             return None
         raise InputError(
-            f"{where} holds either a row for each run, or a grid over {', '.join(vectors)}. Set `grid` to false "
-            "for the first, or to true for the second, with `inputs` in the order of the grid's dimensions."
+            f"{where} holds either a row for each run, or a grid over {', '.join(vectors)}. Set `grid` to "
+            "false for the first, or to true for the second, with `inputs` in the order of its dimensions."
         )
 
     def unrolled(self, column: Column, name: str, where: str) -> Column:

@@ -74,7 +74,7 @@ class Column:
 
 
 def stacked(columns: Sequence[Column], where: str, axis: int = 0) -> Column:
-    """Columns as one, along a new first or last axis, in the unit of the first. Signals may differ in length."""
+    """Columns as one, along a new first or last axis, in the first's unit. Signals may differ in length."""
     first, shapes = columns[0], {column.values.shape for column in columns}
     if len(shapes) > 1 and (axis or any(len(shape) != 1 for shape in shapes)):
         raise InputError(f"{where} comes in the shapes {some(sorted(shapes))}. Make them alike.")
@@ -124,7 +124,7 @@ class Source:
         raise NotImplementedError
 
     def whole(self, named: bool) -> Column | None:
-        """All the numbers as one matrix, for a name that is the file's. `named` says that `rename` gave it."""
+        """All the numbers as one matrix, for a name that is the file's. `named` says `rename` gave it."""
         return None
 
     def place(self, row: int) -> str:

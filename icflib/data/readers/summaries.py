@@ -15,8 +15,9 @@ from icflib.data.readers.text import Row
 from icflib.errors import InputError
 
 SUMMARY = re.compile(
-    r"\s*((grand |sub)?totals?|sums?|means?|averages?|avg|medians?|min(imum)?|max(imum)?|count|σ|sigma|var(iance)?"
-    r"|s[. ]?d|sem|(st|std|standard)[. _]*(dev(iation)?|err(or)?)?)\.?( \(.*\)| of .*| values?)?:?\s*$",
+    r"\s*((grand |sub)?totals?|sums?|means?|averages?|avg|medians?|min(imum)?|max(imum)?|count|σ|sigma"
+    r"|var(iance)?|s[. ]?d|sem|(st|std|standard)[. _]*(dev(iation)?|err(or)?)?)"
+    r"\.?( \(.*\)| of .*| values?)?:?\s*$",
     re.IGNORECASE,
 )
 LAST = 4  # rows at the end that are tested even without such a name
@@ -77,8 +78,8 @@ def summary_lines(rows: list[Row], ours: Sequence[int], names: int | None) -> se
             all(_agreement(row, i, _statistics(own, i), False).any() for i in numeric) for own in groups
         ):
             raise InputError(
-                f"line {line} is either a run named {named[line].strip()!r}, or a summary whose numbers do not "
-                "match the rows above. Rename the run, or remove the summary."
+                f"line {line} is either a run named {named[line].strip()!r}, or a summary whose numbers do "
+                "not match the rows above. Rename the run, or remove the summary."
             )
     for count in range(max(2, len(runs) - LAST), len(runs)):
         _refuse_unnamed(runs[:count], runs[count], numeric)

@@ -161,12 +161,12 @@ class Table(Source):
     def _report_numbers_in(self, above: list[Row]) -> None:
         rows = [(line, row) for line, row in above if any(map(cells.looks_numeric, row))]
         for line, row in rows if self.head.rank[1] and self.given is None else ():
-            if len(row) == len(self.labels) > 1 and all(cells.looks_numeric(row[i]) for i in self._ours):
-                if not COMMENT.match(row[0]) and sum(map(cells.looks_numeric, row)) > 1:
-                    raise InputError(
-                        f"line {line} is either a row of data or a note, above the header in line {self.head.line}. "
-                        "Move it under the header, or start it with #."
-                    )
+            whole = len(row) == len(self.labels) and all(cells.looks_numeric(row[i]) for i in self._ours)
+            if whole and not COMMENT.match(row[0]) and sum(map(cells.looks_numeric, row)) > 1:
+                raise InputError(
+                    f"line {line} is either a row of data or a note, above the header in line "
+                    f"{self.head.line}. Move it under the header, or start it with #."
+                )
         if rows:
             lines = some([line for line, _ in rows])
             self.notes.append(f"Skipped above the header of {self.path.name}: lines {lines}.")
@@ -233,9 +233,9 @@ class Table(Source):
                 len(row) != usual or usual < (named or width) or "".join(row[width:]).strip()
             ):
                 raise InputError(
-                    f"line {line} has {len(row)} cells but the {'header' if named else 'first row'} has {width}. "
-                    "Give every row each cell (nan if it is missing), quote any that holds the separator, and "
-                    "start a remark with #."
+                    f"line {line} has {len(row)} cells but the {'header' if named else 'first row'} has "
+                    f"{width}. Give every row each cell (nan if it is missing), quote any that holds the "
+                    "separator, and start a remark with #."
                 )
         return [(line, row + [""] * (width - len(row))) for line, row in rows]
 

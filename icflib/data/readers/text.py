@@ -60,6 +60,6 @@ def _refuse_swallowed_rows(lines: list[str], separator: str, cells: list[str], f
     """A quoted cell may hold line breaks, but then its lines are not each a whole row."""
     if sum(line.count(separator) >= max(1, len(cells) - 1) for line in lines) > 1:
         raise InputError(
-            f"lines {first} to {first + len(lines) - 1} are either one row, with a quoted cell that spans them, "
-            "or several with ditto marks or unclosed quotes. Write those cells out, on one line each."
+            f"lines {first} to {first + len(lines) - 1} are either one row, with a quoted cell that spans "
+            "them, or several with ditto marks or unclosed quotes. Write those cells out, on one line each."
         )
