@@ -14,17 +14,17 @@ from functools import cache
 
 import torch
 
+_matmul = torch.backends.mkldnn.matmul  # type: ignore[attr-defined]
 _lock, _undo, _users = threading.Lock(), ExitStack(), 0
 
 
 @contextmanager
 def _through_onednn() -> Iterator[None]:
-    matmul = torch.backends.mkldnn.matmul  # type: ignore[attr-defined]
-    before, matmul.fp32_precision = matmul.fp32_precision, "bf16"
+    before, _matmul.fp32_precision = _matmul.fp32_precision, "bf16"
     try:
         yield
     finally:
-        matmul.fp32_precision = before
+        _matmul.fp32_precision = before
 
 
 @cache
@@ -38,22 +38,16 @@ def onednn_is_exact() -> bool:
         return torch.equal(x @ torch.eye(256).to(x), x)
 
 
-@cache
-def _keep_freed_memory() -> None:
-    """Stop glibc from returning each step's tensors to the system, only to fault them in again.
-
-    It keeps blocks up to the size of the largest that it has freed, within 32 MiB (see mallopt(3)).
-    """
-    torch.empty(2**25 - 2**16, dtype=torch.uint8, device="cpu")
-
-
 @contextmanager
 def fast_products() -> Iterator[None]:
-    """Use oneDNN where it is exact. The switch is the process's, so the last thread out puts it back."""
+    """Use oneDNN where it is exact, unless the user has chosen a precision.
+
+    Torch has one such switch for the whole process, so the last thread out puts it back. Meanwhile other
+    threads' products take the same route, and keep their precision.
+    """
     global _users
-    _keep_freed_memory()
     with _lock:
-        if not _users and onednn_is_exact():
+        if not _users and _matmul.fp32_precision == "none" and onednn_is_exact():
             _undo.enter_context(_through_onednn())
         _users += 1
     try:

@@ -7,7 +7,6 @@ import torch
 import icflib
 from icflib.evaluation.plain_finetuning import in_float64
 from icflib.model.metrics import r_squared
-from icflib.runtime import choose_device
 from icflib.surrogate import masks, training
 from icflib.surrogate.examples import Examples
 from icflib.surrogate.surrogate import Surrogate
@@ -26,14 +25,6 @@ GRID = {"epochs": [2, 5], "rates": 1e-3}
 @pytest.fixture
 def meta(surrogate):
     return Surrogate.from_state(surrogate.state(), torch.device("meta"))
-
-
-def test_the_device_is_chosen_or_named(monkeypatch):
-    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
-    monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
-    assert (choose_device().type, choose_device("cpu").type) == ("cuda", "cpu")
-    with pytest.raises(icflib.InputError, match="torch sees 1 CUDA devices"):
-        choose_device("cuda:1")
 
 
 def test_a_pretraining_step_stays_on_the_device(meta, ragged_shots):

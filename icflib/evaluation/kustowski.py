@@ -16,12 +16,13 @@ from torch.nn import functional as F
 
 from icflib.data.dataset import Dataset
 from icflib.matmul_precision import fast_products
-from icflib.runtime import progress
+from icflib.runtime import one_thread, progress
+from icflib.surrogate.affine import Affine
+from icflib.surrogate.losses import mean_square
 from icflib.surrogate.optimiser import Optimiser
 from icflib.surrogate.surrogate import Surrogate
-from icflib.surrogate.training import Run, mean_square, rate_at
+from icflib.surrogate.training import Run, rate_at
 from icflib.transfer.finetune.grid import Grid
-from icflib.transfer.finetune.stacked import linear
 from icflib.transfer.finetune.sweep import alike, subsets
 from icflib.transfer.finetune.target import Target, targets
 from icflib.transfer.protocols import Split
@@ -38,6 +39,7 @@ def dense(*widths: int) -> nn.Sequential:
 class Baseline:
     """Pretrained with the simulations, scaling, optimiser and number of steps of `surrogate`."""
 
+    @one_thread()
     @fast_products()
     def __init__(self, surrogate: Surrogate, sims: Dataset, seed: int = 0) -> None:
         self.surrogate, record, found = surrogate, surrogate.record, targets(surrogate, sims)
@@ -49,7 +51,7 @@ class Baseline:
             self.heads = {kind: nn.Linear(NARROW, v.shape[1]) for kind, v in zip(found, values)}
         whole = nn.ModuleList([encoder, self.forward, self.trunk, *self.heads.values()]).to(surrogate.device)
         optimiser = Optimiser(record["optimiser"], whole, [encoder[2:], self.forward[2:], self.trunk])
-        run = Run(1.0, 1.0, record["steps"], record["batch_size"], RATE, seed)
+        run = Run(1.0, 1.0, record["steps"], record["batch_size"], RATE, seed, record["optimiser"])
         order = np.random.default_rng(record["seed"]).permutation(len(sims))
         train, rng = order[-record["training_count"] :], np.random.default_rng(seed)
         for step in range(run.steps):
@@ -76,6 +78,7 @@ class Baseline:
         flat = [self.surrogate.tokens.unflat(head(hidden).cpu(), groups[k]) for k, head in self.heads.items()]
         return {name: z for fields in flat for name, z in fields.items()}
 
+    @one_thread()
     @fast_products()
     def guesses(self, shots: Dataset, splits: Sequence[Split], grid: Grid) -> list[dict[str, Tensor]]:
         """Scaled guesses for each split's test shots, from its setting of least validation error."""
@@ -148,7 +151,7 @@ class Baseline:
         def decode(x: Tensor) -> Tensor:
             for index, own in enumerate(layers):
                 x = F.silu(x) if index else x
-                x = linear(x, (weight, bias)) if index == layer else own(x)
+                x = Affine(weight, bias)(x) if index == layer else own(x)
             return x
 
         values, weights = target.values[train].nan_to_num(), target.weights(train, train)

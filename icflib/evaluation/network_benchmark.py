@@ -20,7 +20,8 @@ from icflib.physics import implosion
 from icflib.runtime import choose_device, seconds_for
 from icflib.surrogate import masks
 from icflib.surrogate.examples import Examples, Streamed
-from icflib.surrogate.pretraining import MUON_RATE, pretrain
+from icflib.surrogate.pretraining import pretrain
+from icflib.surrogate.recipe import RATES
 from icflib.surrogate.surrogate import Surrogate
 from icflib.surrogate.training import Run, Trainer, unexplained
 from icflib.surrogate.transformer import SIZES, Size, build
@@ -51,7 +52,7 @@ def pretrain_vs_plain(sims: Dataset, alpha: float, steps: int, device: str = "au
     where, rows = choose_device(device), torch.arange(len(sims))
     judge, rest = rows.tensor_split([min(1000, len(sims) // 10)])
     examples = Examples(sims, Scaling.fit(sims), rest, judge, masks.random, where)
-    run = Run(alpha, 10.0, steps, 64, MUON_RATE, 0, "muon")
+    run = Run(alpha, 10.0, steps, 64, RATES["soap"], 0, "soap")
     fresh = partial(build, examples.tokens, SIZES["quick"], 0)
     for length in (1, steps):  # the first warms up
         plain = reference.stock(fresh()).to(where)
@@ -116,7 +117,7 @@ def streamed_vs_memory(sims: Dataset, path: Path, steps: int, device: str = "aut
     for name, kind, data in (("memory", Examples, sims[:PIECE]), ("streamed", Streamed, sims)):
         examples = kind(data, scaling, torch.arange(len(data)), torch.arange(4), masks.random, where)
         network = build(examples.tokens, SIZES["quick"], 0).to(where)
-        streams[name] = Trainer(network, examples, Run(1.0, 1.0, steps, 64, 1e-3, 0, "muon")).steps(0, steps)
+        streams[name] = Trainer(network, examples, Run(1.0, 1.0, steps, 64, 1e-3, 0, "soap")).steps(0, steps)
     if hasattr(os, "posix_fadvise"):
         with open(path, "rb") as file:
             os.fsync(file.fileno())

@@ -13,7 +13,7 @@ from torch.utils.data import DataLoader, TensorDataset
 
 from icflib.surrogate import masks
 from icflib.surrogate.examples import Examples
-from icflib.surrogate.training import Run, masked_loss, prediction_loss, rate_at
+from icflib.surrogate.training import Run, loss, rate_at
 from icflib.surrogate.transformer import EVERY, Block, Transformer
 
 
@@ -64,11 +64,8 @@ def train(network: Transformer, examples: Examples, run: Run) -> None:
     loader = DataLoader(data, run.batch_size, shuffle=True, drop_last=True, generator=rng)
     batches = (batch for _ in range(run.steps) for batch in loader)
     for step, (present, *parts) in zip(range(run.steps), batches):
-        loss = run.alpha * prediction_loss(network, parts, run.gamma)
-        if run.alpha < 1:
-            visible = masks.draw(examples.mask, network.tokens, present, rng)
-            loss = loss + (1 - run.alpha) * masked_loss(network, parts, visible, run.gamma)
+        visible = masks.draw(examples.mask, network.tokens, present, rng) if run.alpha < 1 else None
         optimiser.param_groups[0]["lr"] = rate_at(step, run)
         optimiser.zero_grad()
-        loss.backward()
+        loss(network, parts, visible, run, step).backward()
         optimiser.step()

@@ -44,7 +44,8 @@ def _set_threads(openmp: int, mkl: int) -> tuple[int, int]:
 
 
 @contextmanager
-def _limited(count: int) -> Iterator[None]:
+def limited(count: int) -> Iterator[None]:
+    """Split the calling thread's operations among `count` threads."""
     outer, before = getattr(_own, "allowed", None), _set_threads(count, count)
     try:
         _own.allowed = outer or before[0]
@@ -60,8 +61,16 @@ def one_thread() -> Iterator[None]:
 
     `cores` and `side_by_side` still use every core inside it. No other thread is affected.
     """
-    with _limited(1):
+    with limited(1):
         yield
+
+
+def workers_for(device: torch.device, pieces: int, large: bool) -> tuple[int, int]:
+    """How many pieces run at once, and on how many threads each."""
+    threads = getattr(_own, "allowed", None) or torch.get_num_threads()
+    apart = device.type == "cpu" and _setter("omp_set_num_threads") is not None
+    workers = max(1, min(threads, pieces, MAX_WORKERS)) if apart else 1
+    return workers, threads // workers if large else 1
 
 
 @contextmanager
@@ -70,13 +79,12 @@ def cores(device: torch.device, pieces: int, large: bool = False) -> Iterator[Ex
 
     Pieces with `large` operations, of milliseconds each, also share out the remaining cores.
     """
-    threads = getattr(_own, "allowed", None) or torch.get_num_threads()
-    workers = min(threads, pieces, MAX_WORKERS) if device.type == "cpu" else 1
-    if workers < 2 or _setter("omp_set_num_threads") is None:
-        with _limited(threads if large else 1):
+    workers, each = workers_for(device, pieces, large)
+    if workers == 1:
+        with limited(each):
             yield None
         return
-    each, cancelled, grad = threads // workers if large else 1, threading.Event(), torch.is_grad_enabled()
+    cancelled, grad = threading.Event(), torch.is_grad_enabled()
 
     def start() -> None:
         _own.allowed, _own.cancelled = each, cancelled

@@ -18,7 +18,7 @@ Mask = Callable[[Tokens, int, Generator], Tensor]
 HIDDEN_SHARE = 0.75
 
 
-def forward(tokens: Tokens, rows: int, generator: Generator) -> Tensor:
+def forward(tokens: Tokens, rows: int, generator: Generator | None = None) -> Tensor:
     """Show the inputs: an ordinary surrogate."""
     return (torch.arange(tokens.count) < tokens.inputs).expand(rows, -1)
 
@@ -44,9 +44,14 @@ def resolve(mask: str | Mask) -> Mask:
     return named[mask]
 
 
+def measured(part: Tensor) -> Tensor:
+    """How many values of each token were measured. On a CPU this is much faster than counting booleans."""
+    return part.clamp(1, 1).nansum(-1)
+
+
 def present(parts: Sequence[Tensor]) -> Tensor:
     """Which tokens hold any measured value, (rows, tokens)."""
-    return torch.cat([~part.isnan().all(-1) for part in parts], dim=1).cpu()
+    return torch.cat([measured(part) > 0 for part in parts], dim=1).cpu()
 
 
 def draw(mask: Mask, tokens: Tokens, present: Tensor, generator: Generator) -> Tensor:

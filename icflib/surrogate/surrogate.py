@@ -12,20 +12,25 @@ from torch import Tensor
 
 from icflib.data import files
 from icflib.data.dataset import Dataset
+from icflib.data.provenance import simulations_digest
 from icflib.data.scaling import Scaling
 from icflib.errors import InputError
 from icflib.model.base import Model, spread_from_state, spread_state, tensors
 from icflib.model.prediction import Spread
+from icflib.runtime import one_thread
 from icflib.surrogate import masks
 from icflib.surrogate.tokens import Tokens
 from icflib.surrogate.transformer import EVERY, Size, Transformer, build, decode
+
+PROBES = 1024
 
 
 @dataclass(eq=False, repr=False)
 class Surrogate(Model):
     """Predicts with the network of `alpha`, the one that did best on held-out simulations.
 
-    `record` holds the recipe, the loss curves and the rows that were held out.
+    `record` holds the recipe, the loss curves and the rows that were held out. `other_spreads` has the
+    spreads of the networks that are not predicting.
     """
 
     scaling: Scaling
@@ -34,21 +39,41 @@ class Surrogate(Model):
     alpha: float
     spread: dict[str, Spread] = field(default_factory=dict)
     record: dict[str, Any] = field(default_factory=dict)
+    other_spreads: dict[float, dict[str, Spread]] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         network = self.networks[self.alpha]
         self.tokens, self.device = network.tokens, network.numbers.device
         for network in self.networks.values():
-            network.requires_grad_(False)
+            network.requires_grad_(False).eval()
 
     def __repr__(self) -> str:
         return f"Surrogate({self.size}; {self.tokens.count} tokens; α of {list(self.networks)})"
 
     def using(self, alpha: float) -> Surrogate:
-        """The same surrogate, predicting with the network of another α."""
+        """The same surrogate, predicting with the network of another α, and with that network's spread."""
         if alpha not in self.networks:
             raise InputError(f"The surrogate has no network for α = {alpha}; it has {list(self.networks)}.")
-        return replace(self, alpha=alpha)
+        spreads = {**self.other_spreads, self.alpha: self.spread}
+        other = replace(self, alpha=alpha, spread=spreads.pop(alpha, {}), other_spreads=spreads)
+        other.spread = other.spread or self._spread_of(other)
+        return other
+
+    def _spread_of(self, other: Surrogate) -> dict[str, Spread]:
+        """A version 1 file has the spread of the better network only. The other's error is that one's, plus
+        their difference, which is taken at random points within the simulated ranges.
+        """
+        points = np.random.default_rng(0).random((PROBES, len(self.scaling.inputs)))
+        u = self.scaling.scale_inputs(
+            self.scaling.input_matrix(self.scaling.physical_inputs(torch.from_numpy(points)))
+        )
+        ours, theirs = (model.centre(u.to(self.device), list(self.spread)) for model in (self, other))
+        spreads = {}
+        for name, own in self.spread.items():
+            gap = ours[name] - theirs[name]
+            model = own.model.hypot(gap.double().square().mean(0, keepdim=True).sqrt())
+            spreads[name] = replace(own, model=model, residuals=own.residuals + gap[: len(own.residuals)])
+        return spreads
 
     def scaled(self, u: Tensor, fields: Sequence[str]) -> dict[str, Tensor]:
         span = self.tokens.span(fields)
@@ -64,32 +89,47 @@ class Surrogate(Model):
         return {name: Spread.from_residuals(actual[name] - guess[name]) for name in guess}
 
     @torch.no_grad()
+    @one_thread()
     def reconstruct(
         self, data: Dataset, mask: str | masks.Mask = "random", seed: int = 0
     ) -> tuple[dict[str, np.ndarray], dict[str, np.ndarray]]:
         """Fill in what `mask` hides, with the network that had the most masked training.
 
-        Returns two mappings of inputs and outputs: what the encoder saw (NaN elsewhere), and that completed.
+        Returns two mappings of inputs and outputs: what the encoder saw, and that completed. In the first,
+        what it did not see is NaN, or empty text. Inputs and outputs that `data` lacks are filled in too.
         """
-        network, tokens = self.networks[min(self.networks)], self.tokens
-        parts = tokens.cut(self.scaled_inputs(data).cpu(), self.scaling.scale_outputs(data))
+        network, tokens, scaling = self.networks[min(self.networks)], self.tokens, self.scaling
+        u = torch.full((len(data), tokens.columns), torch.nan, dtype=torch.float64)
+        given = scaling.without([name for name in scaling.input_names if name not in data.inputs])
+        u[:, [column in given.inputs for column in scaling.inputs]] = given.scale_inputs(
+            given.input_matrix(data)
+        )
+        parts = tokens.cut(u, scaling.scale_outputs(data))
         visible = masks.draw(
             masks.resolve(mask), tokens, masks.present(parts), torch.Generator().manual_seed(seed)
         )
-        guesses = decode(
-            network.layers, network.from_visible([p.to(network.numbers) for p in parts], visible)
-        )
+        batches = zip(visible.split(self.batch_size), *(part.split(self.batch_size) for part in parts))
+        decoded = [
+            decode(network.layers, network.from_visible([part.to(network.numbers) for part in batch], shown))
+            for shown, *batch in batches
+        ]
+        guesses = [torch.cat(pieces) for pieces in zip(*decoded)]
         shown = visible[..., None].split([p.shape[1] for p in parts], dim=1)
         seen = [torch.where(s, part, torch.nan) for s, part in zip(shown, parts)]
         filled = [torch.where(s.isnan(), guess.cpu(), s) for s, guess in zip(seen, guesses)]
 
-        def physical(parts: list[Tensor]) -> dict[str, np.ndarray]:
-            z = tokens.join(parts, EVERY)
-            inputs = {name: f.unscale(z.pop(name)) for name, f in self.scaling.inputs.items()}
-            return {name: v.numpy() for name, v in {**inputs, **self.scaling.physical(z)}.items()}
-
-        whole, gaps = physical(filled), tokens.join(seen, EVERY)
-        return {name: np.where(gaps[name].isnan(), np.nan, v) for name, v in whole.items()}, whole
+        outputs = scaling.physical(tokens.join(filled, EVERY))
+        whole = {
+            name: np.asarray(values)
+            for name, values in {**scaling.physical_inputs(tokens.inputs_of(filled[0])), **outputs}.items()
+        }
+        absent = tokens.inputs_of(seen[0]).isnan()
+        gaps = {name: z.isnan() for name, z in tokens.join(seen, EVERY).items()}
+        gaps |= {name: absent[:, scaling.columns(name)].any(1) for name in scaling.input_names}
+        partial = {name: values.copy() for name, values in whole.items()}
+        for name, values in partial.items():
+            values[gaps[name].numpy()] = "" if values.dtype.kind == "U" else np.nan
+        return partial, whole
 
     def state(self) -> dict[str, Any]:
         return {
@@ -99,18 +139,23 @@ class Surrogate(Model):
             "alpha": self.alpha,
             "spread": spread_state(self.spread),
             "record": self.record,
+            "other_spreads": {alpha: spread_state(spread) for alpha, spread in self.other_spreads.items()},
+            "network": self.networks[self.alpha].stored_name(),
         }
 
     @classmethod
     def from_state(cls, state: Mapping[str, Any], device: torch.device) -> Self:
         scaling, size = Scaling.from_state(state["scaling"]), Size(**state["size"])
-        networks = {}
+        networks, kind = {}, Transformer.named(state.get("network", ""))
         for alpha, weights in state["networks"].items():
-            network = build(Tokens(scaling), size, seed=0)
+            network = build(Tokens(scaling), size, 0, kind)
             network.load_state_dict(tensors(weights), assign=True)
             networks[float(alpha)] = network.to(device)
         record = {"optimiser": "adam", **state["record"]}  # a file that names none was trained by Adam
-        return cls(scaling, size, networks, state["alpha"], spread_from_state(state["spread"]), record)
+        others = {float(a): spread_from_state(own) for a, own in state.get("other_spreads", {}).items()}
+        return cls(
+            scaling, size, networks, state["alpha"], spread_from_state(state["spread"]), record, others
+        )
 
 
 def reuse(model: Model, sims: Dataset, source: object) -> Surrogate:
@@ -118,7 +163,10 @@ def reuse(model: Model, sims: Dataset, source: object) -> Surrogate:
     surrogate = getattr(model, "surrogate", model)
     if not isinstance(surrogate, Surrogate):
         raise InputError(f"{source} holds no pretrained surrogate.")
-    if surrogate.record["simulations"] != files.digest([sims.inputs, sims.outputs]):
+    if surrogate.record["simulations"] not in (
+        simulations_digest(sims),
+        files.digest([sims.inputs, sims.outputs]),
+    ):
         raise InputError(
             f"{source} was trained on other simulations. Leave `surrogate` out to pretrain anew."
         )

@@ -1,4 +1,4 @@
-"""Cut a run into tokens: one for each number, and one for each patch of a signal or image."""
+"""Cut a run into tokens: one for each input or scalar, and one for each patch of a signal or image."""
 
 from __future__ import annotations
 
@@ -17,6 +17,7 @@ MAX_TOKENS = 512
 IMAGE_GRID = 4  # patches along each side of an image
 SIGNAL_GRID = 16  # patches along a signal, of at least SIGNAL_PATCH points each
 SIGNAL_PATCH = 8
+COLUMNS_A_TOKEN = 16  # an input that is a signal or a category has several columns
 
 
 @dataclass(frozen=True)
@@ -76,16 +77,23 @@ class Patches:
 class Tokens:
     """The token order: inputs, scalar outputs, signals, images. Each kind is one unbroken slice.
 
-    Values travel as a list of parts, each `(N, tokens, size)`: first the numbers (size 1), then each
-    signal or image.
+    Values travel as a list of parts, each `(N, tokens, size)`: first the `numbers`, which are the inputs and
+    the scalars, then each signal or image. The numbers' size is `width`: 1, unless an input has several
+    columns. Those share a token, so that a mask hides them together, and other tokens are padded with NaN.
     """
 
     def __init__(self, scaling: Scaling) -> None:
-        groups = scaling.groups()
-        self.inputs = len(scaling.inputs)
+        groups, every = scaling.groups(), range(len(scaling.inputs))
+        columns = {name: every[scaling.columns(name)] for name in scaling.input_names}
+        self.width = min(COLUMNS_A_TOKEN, max(map(len, columns.values())))
         self.scalars = groups.get("scalars", [])
-        self.count = self.numbers = self.inputs + len(self.scalars)
-        self.slices = {name: slice(i, i + 1) for i, name in enumerate([*scaling.inputs, *self.scalars])}
+        self.count, self.slices = 0, {}
+        self.slots: list[int] = []  # the place of each column and scalar among the numbers, flattened
+        for name, own in {**columns, **dict.fromkeys(self.scalars, [0])}.items():
+            self.slots += range(self.count * self.width, self.count * self.width + len(own))
+            self.slices[name] = slice(self.count, self.count + ceil(len(own) / self.width))
+            self.count = self.slices[name].stop
+        self.numbers, self.inputs, self.columns = self.count, self.count - len(self.scalars), len(every)
         self.patches: dict[str, Patches] = {}
         for name in groups.get("signals", []) + groups.get("images", []):
             self.patches[name] = Patches(scaling.fields[name].shape, self.count)
@@ -103,16 +111,38 @@ class Tokens:
 
     def cut(self, u: Tensor, z: Mapping[str, Tensor]) -> list[Tensor]:
         """Scaled inputs and fields -> parts."""
-        numbers = torch.column_stack([u, *(z[name] for name in self.scalars)])
-        return [numbers[..., None], *(patches.cut(z[name]) for name, patches in self.patches.items())]
+        numbers = self.padded(torch.column_stack([u, *(z[name] for name in self.scalars)]), torch.nan)
+        return [numbers, *(patches.cut(z[name]) for name, patches in self.patches.items())]
+
+    def padded(self, values: Tensor, fill: float) -> Tensor:
+        """Input columns (N, columns), and any scalars after them -> their tokens (N, tokens, width)."""
+        if self.width == 1:
+            return values[..., None]
+        slots = self.slots[: values.shape[1]]
+        numbers = values.new_full((len(values), (slots[-1] // self.width + 1) * self.width), fill)
+        return numbers.index_copy(1, self._index(slots, values), values).unflatten(1, (-1, self.width))
+
+    def inputs_of(self, numbers: Tensor) -> Tensor:
+        """The first part -> scaled inputs (N, columns)."""
+        if self.width == 1:
+            return numbers[:, : self.inputs, 0]
+        return numbers.flatten(1).index_select(1, self._index(self.slots[: self.columns], numbers))
+
+    @staticmethod
+    def _index(slots: list[int], like: Tensor) -> Tensor:
+        return torch.tensor(slots).to(like.device, non_blocking=True)
 
     def join(self, parts: Sequence[Tensor], span: slice) -> dict[str, Tensor]:
-        """The parts that the network reads out for a `span` of tokens -> scaled fields."""
-        inside = [name for name, at in self.slices.items() if at.start in range(self.count)[span]]
-        arrays = [name for name in inside if name in self.patches]
-        numbers = parts[0][..., 0].unbind(1) if len(arrays) < len(inside) else ()
+        """The parts that the network reads out for a `span` of tokens -> the scaled outputs among them."""
+        inside = range(self.count)[span]
+        fields = {
+            name: parts[0][:, self.slices[name].start - inside.start, 0]
+            for name in self.scalars
+            if self.slices[name].start in inside
+        }
+        arrays = [name for name, patches in self.patches.items() if patches.start in inside]
         rest = parts[len(parts) - len(arrays) :]
-        return dict(zip(inside, [*numbers, *(self.patches[n].join(p) for n, p in zip(arrays, rest))]))
+        return fields | {name: self.patches[name].join(part) for name, part in zip(arrays, rest)}
 
     def flat(self, z: Mapping[str, Tensor], fields: Sequence[str]) -> Tensor:
         """These fields as `(N, values)`, in the order of the network's flattened read-out."""

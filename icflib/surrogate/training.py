@@ -1,10 +1,10 @@
-"""The pretraining losses (Olson et al., eqs 2 to 4) and the loop that minimises them for one network."""
+"""The loop that pretrains one network."""
 
 from __future__ import annotations
 
 import copy
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -16,14 +16,16 @@ from icflib.data.checkpoints import Checkpoint
 from icflib.errors import InputError
 from icflib.matmul_precision import fast_products
 from icflib.model.base import tensors
-from icflib.runtime import progress, seconds_for
+from icflib.runtime import progress, seconds_for, stop_if_cancelled
 from icflib.surrogate import masks
 from icflib.surrogate.examples import Examples
+from icflib.surrogate.losses import mixed_loss, output_pairs, prediction_loss
 from icflib.surrogate.optimiser import Optimiser
-from icflib.surrogate.transformer import Transformer, decode
+from icflib.surrogate.transformer import Transformer
 
 EVALUATIONS = 20  # points on a loss curve; each may become the best checkpoint
 WARM_UP = 0.02  # share of the steps over which the rate first rises
+FIRST_ALPHA, ALPHA_FALL = 0.5, 0.5  # with SOAP, a lower α starts here and falls over this share of the steps
 
 
 @dataclass(frozen=True)
@@ -39,48 +41,24 @@ class Run:
     optimiser: str = "adam"
 
 
-def mean_square(guess: Tensor, target: Tensor, counted: Tensor | None = None) -> Tensor:
-    """The mean squared error over the measured values, or over those that are also `counted`."""
-    weights = (target * 0 + 1).nan_to_num_()  # several times faster on a CPU than booleans
-    if counted is not None:
-        weights = weights.mul_(counted.to(weights))
-    error = (guess - target.nan_to_num()).mul_(weights)
-    return error.square().sum() / weights.sum().clamp(min=1)
+def rate_at(step: int, run: Run) -> float:
+    """A short rise, and a fall to zero: along a cosine as in the paper, or for SOAP along a line."""
+    rise, done = min(1.0, (step + 1) / (WARM_UP * run.steps)), step / run.steps
+    return run.rate * rise * (1 - done if run.optimiser == "soap" else (1 + math.cos(math.pi * done)) / 2)
 
 
-def output_pairs(network: Transformer, parts: Sequence[Tensor]) -> list[tuple[Tensor, Tensor]]:
-    """(prediction, target) for each part of the outputs, under the forward mask."""
-    count = network.tokens.inputs
-    guesses = network(parts[0][:, :count, 0], slice(count, None))
-    targets = [parts[0][:, count:], *parts[1:]]
-    return list(zip(guesses, targets[-len(guesses) :]))
+def alpha_at(step: int, run: Run) -> float:
+    """The masked term is noisy, and drowns the other. So SOAP's short runs learn to predict first."""
+    if run.optimiser != "soap" or run.alpha >= FIRST_ALPHA:
+        return run.alpha
+    return run.alpha * (FIRST_ALPHA / run.alpha) ** max(0, 1 - step / (ALPHA_FALL * run.steps))
 
 
-def prediction_loss(network: Transformer, parts: Sequence[Tensor], gamma: float) -> Tensor:
-    """Eq. 2: the outputs, predicted from the inputs."""
-    errors = [mean_square(*pair) for pair in output_pairs(network, parts)]
-    scalars = 1 if network.tokens.scalars else 0
-    return torch.stack([e if i < scalars else gamma * e for i, e in enumerate(errors)]).sum()
-
-
-def masked_loss(network: Transformer, parts: Sequence[Tensor], visible: Tensor, gamma: float) -> Tensor:
-    """Eq. 3: the hidden tokens, predicted from the visible ones."""
-    guesses = decode(network.layers, network.from_visible(parts, visible))
-    hidden = (
-        (~visible).to(parts[0].device, non_blocking=True)[..., None].split([p.shape[1] for p in parts], 1)
-    )
-    numbers, *arrays = map(mean_square, guesses, parts, hidden)
-    return numbers + gamma * sum(arrays)
-
-
-def loss(network: Transformer, examples: Examples, rows: Tensor, run: Run, rng: torch.Generator) -> Tensor:
-    """Eq. 4."""
-    parts, present = examples.take(rows)
-    total = run.alpha * prediction_loss(network, parts, run.gamma)
-    if run.alpha < 1:
-        visible = masks.draw(examples.mask, network.tokens, present, rng)
-        total = total + (1 - run.alpha) * masked_loss(network, parts, visible, run.gamma)
-    return total
+def loss(network: Transformer, parts: list[Tensor], visible: Tensor | None, run: Run, step: int) -> Tensor:
+    """The loss of one batch. With α = 1 there is no mask."""
+    if visible is None:
+        return prediction_loss(network, parts, run.gamma)
+    return mixed_loss(network, parts, visible, alpha_at(step, run), run.gamma)
 
 
 @torch.no_grad()
@@ -101,7 +79,8 @@ class Trainer:
     """Takes the steps of one run."""
 
     def __init__(self, network: Transformer, examples: Examples, run: Run) -> None:
-        self.network, self.examples, self.run = network, examples, run
+        self.network, self.run = network, run
+        self.examples = copy.copy(examples)  # each run streams through windows of its own
         self.optimiser = Optimiser(run.optimiser, network, [network.encoder, network.decoder])
         self.device = "cuda" if examples.device.type == "cuda" else "cpu"
         self.bf16 = self.device == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
@@ -109,16 +88,21 @@ class Trainer:
     def steps(self, start: int, stop: int) -> Iterator[Tensor]:
         """Yield the loss before each step. Batches and masks depend on the seed and the step alone."""
         run, rng = self.run, torch.Generator()
+        self.network.train()
         per_epoch = max(1, len(self.examples.train) // run.batch_size)
         for step in range(start, stop):
             epoch, batch = divmod(step, per_epoch)
             if step == start or batch == 0:
                 order = self.examples.order(np.random.default_rng([run.seed, epoch]), run.batch_size)
+            stop_if_cancelled()
+            parts, present = self.examples.take(order[batch * run.batch_size : (batch + 1) * run.batch_size])
             rng.manual_seed(run.seed * 1_000_003 + step)
-            rows = order[batch * run.batch_size : (batch + 1) * run.batch_size]
-            with fast_products():
+            visible = (
+                masks.draw(self.examples.mask, self.network.tokens, present, rng) if run.alpha < 1 else None
+            )
+            with fast_products(), torch.enable_grad():
                 with torch.autocast(self.device, torch.bfloat16, enabled=self.bf16):
-                    value = loss(self.network, self.examples, rows, run, rng)
+                    value = loss(self.network, parts, visible, run, step)
                 self.optimiser.descend(value, rate_at(step, run))
             yield value.detach()
 
@@ -128,7 +112,7 @@ class Trainer:
 
 
 def train(network: Transformer, examples: Examples, run: Run, checkpoint: Checkpoint) -> dict[str, Any]:
-    """Train with cosine decay, leave the best weights in `network`, and return the loss curves."""
+    """Train, leave the best weights in `network`, and return the loss curves."""
     trainer = Trainer(network, examples, run)
     saved = checkpoint.load() or {"curves": {"step": [], "loss": [], "held_out": []}, "best": None}
     curves, best = saved["curves"], tensors(saved["best"])
@@ -147,7 +131,7 @@ def train(network: Transformer, examples: Examples, run: Run, checkpoint: Checkp
                 meter.update()
             if not total.isfinite():
                 raise InputError(f"Pretraining diverged by step {stop}; use a rate below {run.rate:g}.")
-            score = float(unexplained(network, examples))
+            score = float(unexplained(network.eval(), examples))
             if not score >= min(curves["held_out"], default=math.inf):
                 best = copy.deepcopy(network.state_dict())
             for name, point in zip(curves, (stop, float(total) / (stop - start), score)):
@@ -159,8 +143,3 @@ def train(network: Transformer, examples: Examples, run: Run, checkpoint: Checkp
                 checkpoint.save({"curves": curves, "best": best, **now})
     network.load_state_dict(best)
     return curves
-
-
-def rate_at(step: int, run: Run) -> float:
-    rise = min(1.0, (step + 1) / (WARM_UP * run.steps))
-    return run.rate * rise * (1 + math.cos(math.pi * step / run.steps)) / 2

@@ -5,7 +5,7 @@ Shapes: B rows, T tokens, D width.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import torch
@@ -13,10 +13,12 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from icflib.errors import InputError
+from icflib.surrogate.affine import Affine, normalise
 from icflib.surrogate.tokens import Tokens
 
 EVERY = slice(None)
 HEAD_WIDTH = 32
+_SUBCLASSES: dict[str, type[Transformer]] = {}
 
 
 @dataclass(frozen=True)
@@ -34,6 +36,11 @@ class Size:
             raise InputError(
                 f"{self}: depths are at least 1; widths are multiples of 4 up to 32, then of 32."
             )
+
+    @property
+    def large(self) -> bool:
+        """Whether it is wider than the quick network."""
+        return self.encoder_width > SIZES["quick"].encoder_width
 
     def __str__(self) -> str:
         return "encoder {} × {}, decoder {} × {}".format(*vars(self).values())
@@ -53,26 +60,32 @@ class Block(nn.Module):
         # The softmax would cancel a bias on the keys, and `mix` would absorb one on the values.
         self.key, self.value = nn.Linear(width, width, bias=False), nn.Linear(width, width, bias=False)
         self.up, self.down = nn.Linear(width, 4 * width), nn.Linear(4 * width, width)
+        self.activation: nn.Module = nn.GELU()
 
     def forward(self, x: Tensor, span: slice = EVERY, valid: Tensor | None = None) -> Tensor:
         """(B, T, D) -> (B, span, D). Every token is attended to, but only those in `span` are updated."""
-        h, mask = self.norm1(x), None if valid is None else valid[:, None, None]
+        h, behind = normalise(x, self.norm1)
+        query, key, value, mix = behind(self.query), behind(self.key), behind(self.value), Affine.of(self.mix)
+        scale = (x.shape[-1] // self.heads) ** -0.5
         if self.heads > 1:
-            update = self.mix(attend(self.query(h[:, span]), self.key(h), self.value(h), self.heads, mask))
+            update = mix(attend(query(h[:, span]), key(h), value(h), self.heads, scale, valid))
         else:  # the same, with the key and value matrices multiplied into their neighbours
-            q = F.linear(h[:, span], self.key.weight.T @ self.query.weight, self.query.bias @ self.key.weight)
-            update = F.linear(attend(q, h, h, 1, mask), self.mix.weight @ self.value.weight, self.mix.bias)
+            query, mix = Affine(scale * key.weight.mT).after(query), mix.after(value)
+            update = mix(attend(query(h[:, span]), h, h, 1, 1, valid))
         x = x[:, span] + update
-        wide = self.up(self.norm2(x))
-        return x + self.down(F.gelu(wide) if wide.requires_grad else torch.ops.aten.gelu_(wide))
+        h, behind = normalise(x, self.norm2)
+        return x + Affine.of(self.down)(self.activation(behind(self.up)(h)))
 
 
-def attend(query: Tensor, key: Tensor, value: Tensor, heads: int, mask: Tensor | None = None) -> Tensor:
-    """Multi-head attention on (B, tokens, D)."""
+def attend(
+    query: Tensor, key: Tensor, value: Tensor, heads: int, scale: float, valid: Tensor | None
+) -> Tensor:
+    """Multi-head attention on (B, tokens, D), to the tokens that are `valid`."""
     q, k, v = (x.unflatten(-1, (heads, -1)).transpose(1, 2) for x in (query, key, value))
+    mask = None if valid is None else valid[:, None, None]
     if q.is_cuda:  # the fused kernel, which on a CPU is the slower for so few tokens
-        return F.scaled_dot_product_attention(q, k, v, mask).transpose(1, 2).flatten(2)
-    scores = (q @ k.mT).mul_(q.shape[-1] ** -0.5)
+        return F.scaled_dot_product_attention(q, k, v, mask, scale=scale).transpose(1, 2).flatten(2)
+    scores = q @ k.mT if scale == 1 else (q @ k.mT) * scale
     if mask is not None:  # not -inf, which would give NaN in a row that shows nothing
         scores = scores.masked_fill(~mask, torch.finfo(scores.dtype).min)
     return (softmax(scores) @ v).transpose(1, 2).flatten(2)
@@ -86,7 +99,7 @@ def softmax(scores: Tensor) -> Tensor:
 
 
 class Positions(nn.Module):
-    """A learned position for each number; a fixed one for each patch, plus a learned one for its field."""
+    """A learned position for each input and output, plus a fixed one for each patch."""
 
     fixed: Tensor
     owner: Tensor
@@ -109,8 +122,8 @@ class ReadOut(nn.Module):
     def __init__(self, tokens: Tokens, width: int) -> None:
         super().__init__()
         self.tokens, self.norm = tokens, nn.LayerNorm(width)
-        self.weight = nn.Parameter(torch.randn(tokens.numbers, width) * 0.01)
-        self.bias = nn.Parameter(torch.full((tokens.numbers,), 0.5))
+        self.weight = nn.Parameter(torch.randn(tokens.numbers * tokens.width, width) * 0.01)
+        self.bias = nn.Parameter(torch.full((tokens.numbers * tokens.width,), 0.5))
         self.patches = nn.ModuleList(nn.Linear(width, p.size) for p in tokens.patches.values())
         for weight in self.patches.parameters():
             weight.data *= 0.1
@@ -118,27 +131,38 @@ class ReadOut(nn.Module):
     def forward(self, x: Tensor, span: slice = EVERY) -> list[Tensor]:
         """(B, span, D) -> the parts that lie in `span`, each (B, tokens, size)."""
         start, stop, _ = span.indices(self.tokens.count)
-        x, parts = self.norm(x), []
+        (h, behind), parts = normalise(x, self.norm), []
         if start < self.tokens.numbers:
-            weight, bias = self.weight[start:stop], self.bias[start:stop]
-            parts.append(((x[:, : len(bias)] * weight).sum(-1) + bias)[..., None])
+            numbers, width = h[:, : self.tokens.numbers - start], self.tokens.width
+            size = width if start < self.tokens.inputs else 1  # a scalar fills only its token's first slot
+            slots = slice(start * width, stop * width, width // size)
+            own = behind(Affine(self.weight[..., slots, :], self.bias[..., slots]))
+            parts.append(own.each(numbers, size))
         for head, patches in zip(self.patches, self.tokens.patches.values()):
             if start <= patches.start < stop:
-                parts.append(head(x[:, patches.start - start : patches.tokens.stop - start]))
+                parts.append(behind(head)(h[:, patches.start - start : patches.tokens.stop - start]))
         return parts
 
 
 class Transformer(nn.Module):
-    """Encode the visible tokens, put a placeholder in the place of each hidden one, and decode them all."""
+    """Encode the visible tokens, put a placeholder in the place of each hidden one, and decode them all.
+
+    A subclass may replace any block of `encoder` or `decoder` by a module that is called as `Block` is.
+    """
+
+    def __init_subclass__(cls) -> None:
+        _SUBCLASSES[cls.__name__] = cls
 
     def __init__(self, tokens: Tokens, size: Size) -> None:
         super().__init__()
         wide, narrow = size.encoder_width, size.decoder_width
         self.tokens = tokens
-        self.numbers = nn.Parameter(torch.randn(tokens.numbers, wide))
+        self.numbers = nn.Parameter(torch.randn(tokens.numbers * tokens.width, wide))
         self.patches = nn.ModuleList(nn.Linear(p.size, wide) for p in tokens.patches.values())
         self.encoder_positions = Positions(tokens, wide)
-        self.encoder_positions.learned.data[: tokens.numbers] -= self.numbers.data / 2  # centres 0-1 values
+        middle = self.embed(tokens.padded(torch.full((1, len(tokens.slots)), 0.5), 0))[0].detach()
+        owners = self.encoder_positions.owner[: tokens.numbers]
+        self.encoder_positions.learned.data.index_add_(0, owners, -middle)  # centres 0-1 values
         self.encoder = nn.ModuleList(Block(wide) for _ in range(size.encoder_depth))
         self.bridge = nn.Sequential(nn.LayerNorm(wide), nn.Linear(wide, narrow))
         self.placeholder = nn.Parameter(torch.zeros(narrow))
@@ -146,33 +170,48 @@ class Transformer(nn.Module):
         self.decoder = nn.ModuleList(Block(narrow) for _ in range(size.decoder_depth))
         self.read_out = ReadOut(tokens, narrow)
 
+    @classmethod
+    def stored_name(cls) -> str:
+        """All that a file holds of a user's subclass. It is empty for the paper's network."""
+        return "" if cls is Transformer else cls.__name__
+
+    @staticmethod
+    def named(name: str) -> type[Transformer]:
+        if name and name not in _SUBCLASSES:
+            raise InputError(f"the network is of the class {name!r}. Define or import that class first.")
+        return _SUBCLASSES[name] if name else Transformer
+
     @property
     def layers(self) -> list[nn.Module]:
         """What fine-tuning chooses from: the decoder's blocks, then the read-out."""
         return [*self.decoder, self.read_out]
 
+    def embed(self, numbers: Tensor) -> Tensor:
+        """The first few tokens' values (B, tokens, size) -> (B, tokens, D): each value times its vector."""
+        vectors = self.numbers.unflatten(0, (-1, numbers.shape[2]))[: numbers.shape[1]]
+        return numbers * vectors[:, 0] if numbers.shape[2] == 1 else (numbers[..., None] * vectors).sum(2)
+
     def encode(self, x: Tensor, valid: Tensor | None = None) -> Tensor:
         for block in self.encoder:
-            x = block(x, valid=valid)
+            x = block(x, EVERY, valid)
         return self.bridge(x).to(x.dtype)
 
     def from_inputs(self, u: Tensor) -> Tensor:
-        """The decoder's tokens (B, T, D) under the forward mask, from scaled inputs (B, inputs)."""
+        """The decoder's tokens (B, T, D) under the forward mask, from scaled inputs (B, columns)."""
         count = self.tokens.inputs
-        x = self.encode(
-            u[..., None].to(self.numbers) * self.numbers[:count] + self.encoder_positions()[:count]
-        )
+        x = self.embed(self.tokens.padded(u.to(self.numbers), 0)) + self.encoder_positions()[:count]
+        x = self.encode(x)
         hidden = self.placeholder.expand(len(u), self.tokens.count - count, -1)
         return torch.cat([x, hidden], dim=1) + self.decoder_positions()
 
     def from_visible(self, parts: Sequence[Tensor], visible: Tensor) -> Tensor:
         """The decoder's tokens (B, T, D) under any mask. `visible` is (B, T), on the CPU."""
         numbers, *patches = (part.nan_to_num() for part in parts)
-        embedded = [numbers * self.numbers, *(embed(p) for embed, p in zip(self.patches, patches))]
+        embedded = [self.embed(numbers), *(embed(p) for embed, p in zip(self.patches, patches))]
         x = torch.cat(embedded, dim=1) + self.encoder_positions()
         order = visible.argsort(dim=1, descending=True, stable=True)[:, : max(1, int(visible.sum(1).max()))]
         valid = visible.gather(1, order)  # false where a row with fewer visible tokens is padded
-        padding = None if valid.all() else valid.to(x.device)
+        padding = None if valid.all() else valid.to(x.device, non_blocking=True)
         order = order.to(x.device, non_blocking=True)[..., None]
         x = self.encode(x.gather(1, order.expand(-1, -1, x.shape[-1])), padding)
         if padding is not None:
@@ -185,7 +224,7 @@ class Transformer(nn.Module):
         return decode(self.layers, self.from_inputs(u), span)
 
 
-def decode(layers: Sequence[nn.Module], x: Tensor, span: slice = EVERY) -> list[Tensor]:
+def decode(layers: Sequence[Callable], x: Tensor, span: slice = EVERY) -> list[Tensor]:
     """Run decoder blocks and then a read-out."""
     *blocks, read_out = layers
     x = through(blocks, x, span)
@@ -193,15 +232,20 @@ def decode(layers: Sequence[nn.Module], x: Tensor, span: slice = EVERY) -> list[
         return read_out(x, span)
 
 
-def through(blocks: Sequence[nn.Module], x: Tensor, span: slice) -> Tensor:
+def flatten(parts: Sequence[Tensor]) -> Tensor:
+    """The values of a read-out's parts, as (B, values)."""
+    return parts[0].flatten(1) if len(parts) == 1 else torch.cat([part.flatten(1) for part in parts], dim=1)
+
+
+def through(blocks: Sequence[Callable], x: Tensor, span: slice) -> Tensor:
     """Run blocks in turn. The last one computes only the tokens in `span`."""
-    for block in blocks:
-        x = block(x, span if block is blocks[-1] else EVERY)
+    for number, block in enumerate(blocks, 1):
+        x = block(x, span if number == len(blocks) else EVERY)
     return x
 
 
-def build(tokens: Tokens, size: Size, seed: int) -> Transformer:
+def build(tokens: Tokens, size: Size, seed: int, kind: type[Transformer] = Transformer) -> Transformer:
     """A new network on the CPU. The caller's random state is left as it was."""
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(seed)
-        return Transformer(tokens, size)
+        return kind(tokens, size)

@@ -9,7 +9,7 @@ from icflib.data import checkpoints, files
 from icflib.model.metrics import r_squared
 from icflib.surrogate import masks, training
 from icflib.surrogate.optimiser import orthogonalise
-from icflib.surrogate.pretraining import Recipe
+from icflib.surrogate.recipe import Recipe
 from icflib.surrogate.surrogate import reuse
 from icflib.surrogate.transformer import Size
 
@@ -75,7 +75,7 @@ def test_a_users_mask_is_used_and_checked(toy):
         icflib.pretrain(toy(40), mask=lambda *_: torch.ones(3), **TINY)
 
 
-@pytest.mark.parametrize("optimiser", ["adam", "muon"])
+@pytest.mark.parametrize("optimiser", ["adam", "soap", "muon"])
 def test_an_interrupted_run_resumes_to_the_same_weights_and_new_data_starts_afresh(
     toy, tmp_path, monkeypatch, optimiser
 ):
@@ -101,13 +101,12 @@ def test_an_interrupted_run_resumes_to_the_same_weights_and_new_data_starts_afre
 @pytest.mark.parametrize(
     ("count", "size", "expected"),
     [
-        (400, "auto", ("adam", 1e-3, 2000)),  # Muon's test error was twice Adam's here
-        (4500, "auto", ("adam", 1e-3, 6000)),
-        (20_000, "auto", ("muon", 4e-3, 6000)),
+        (400, "auto", ("soap", 8e-3, 800)),
+        (20_000, "auto", ("soap", 8e-3, 2400)),
         (90_000, "paper", ("adam", 1e-3, 34_300)),
     ],
 )
-def test_few_simulations_and_the_larger_networks_are_trained_as_in_the_paper(count, size, expected):
+def test_the_recipe_follows_the_data_and_the_size(count, size, expected):
     recipe = Recipe.choose(count, torch.device("cpu"), size)
     assert (recipe.optimiser, recipe.rate, recipe.steps) == expected
 

@@ -9,8 +9,8 @@ from icflib.data.scaling import Scaling
 from icflib.evaluation import stock_transformer as reference
 from icflib.physics import implosion
 from icflib.surrogate import masks
+from icflib.surrogate.losses import mean_square, mixed_loss, prediction_loss
 from icflib.surrogate.tokens import Patches, Tokens
-from icflib.surrogate.training import masked_loss
 from icflib.surrogate.transformer import Size, build, decode
 
 
@@ -75,13 +75,26 @@ def test_hidden_tokens_and_other_rows_never_reach_the_encoder(surrogate, toy):
     assert together.isfinite().all()
 
 
-def test_the_masked_loss_covers_hidden_tokens_only(surrogate, toy):
-    network, parts = surrogate.networks[0.02], parts_of(surrogate, toy(4))
-    visible = masks.inverse(surrogate.tokens, 4, None)
-    guess = decode(network.layers, network.from_visible(parts, visible))[0]
-    torch.testing.assert_close(
-        masked_loss(network, parts, visible, 5.0), (guess - parts[0])[:, :3].square().mean()
+def test_the_mixed_loss_is_eq_2_on_its_first_rows_and_eq_3_on_the_others(surrogate, ragged_shots):
+    network, parts = surrogate.networks[0.02], parts_of(surrogate, ragged_shots)
+    visible = masks.draw(
+        masks.random, surrogate.tokens, masks.present(parts), torch.Generator().manual_seed(0)
     )
+    guesses = decode(network.layers, network.from_visible(parts, visible))
+    shown = visible[..., None].split([p.shape[1] for p in parts], 1)
+    numbers, *arrays = (
+        (g - p).masked_fill(s, torch.nan)[2:].square().nanmean() for g, p, s in zip(guesses, parts, shown)
+    )
+    expected = 0.4 * prediction_loss(network, [p[:2] for p in parts], 5.0) + 0.6 * (numbers + 5 * sum(arrays))
+    torch.testing.assert_close(mixed_loss(network, parts, visible, 0.4, 5.0), expected)
+
+
+def test_the_mean_square_and_its_gradient_skip_what_was_not_measured_but_show_a_nan_guess():
+    guess, target = torch.randn(2, 3, 4, 5, dtype=torch.float64, generator=torch.Generator().manual_seed(0))
+    target[0, 1] = target[2, :, 3] = torch.nan
+    torch.testing.assert_close(mean_square(guess, target), (guess - target).square().nanmean())
+    assert torch.autograd.gradcheck(mean_square, (guess.clone().requires_grad_(), target))
+    assert mean_square(guess * torch.nan, target).isnan()
 
 
 def test_reconstruction_keeps_what_it_was_shown(surrogate, toy):

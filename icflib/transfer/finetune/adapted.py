@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from icflib.model.base import Model, spread_from_state, spread_state, tensors
 from icflib.model.prediction import Spread
 from icflib.surrogate.surrogate import Surrogate
-from icflib.surrogate.transformer import decode, through
+from icflib.surrogate.transformer import decode, flatten, through
 from icflib.transfer.finetune.grid import Setting
 from icflib.transfer.unmeasured import Unmeasured
 
@@ -50,7 +50,7 @@ class AdaptedModel(Model):
         for kind, tuned in self.tuned.items():
             layers = self._layers[kind] = self.surrogate.networks[tuned.setting.alpha].layers
             layers[tuned.setting.layer - 1] = layer = copy.deepcopy(layers[tuned.setting.layer - 1])
-            layer.load_state_dict(tuned.weights, assign=True)
+            layer.load_state_dict(layer.state_dict() | tuned.weights, assign=True)
 
     def __repr__(self) -> str:
         held = f"; unmeasured inputs held at {self.unmeasured.nominal}" if self.unmeasured.nominal else ""
@@ -67,9 +67,7 @@ class AdaptedModel(Model):
             if not set(names).isdisjoint(fields):
                 tuned = self.tuned[kind]
                 x = self.surrogate.networks[tuned.setting.alpha].from_inputs(u)
-                guess = torch.cat(
-                    [p.flatten(1) for p in decode(self._layers[kind], x, tokens.span(names))], 1
-                )
+                guess = flatten(decode(self._layers[kind], x, tokens.span(names)))
                 scaled |= tokens.unflat(tuned.gain * guess + tuned.offset, names)
         return scaled
 

@@ -11,10 +11,10 @@ import torch
 from torch import Tensor, nn
 
 from icflib.matmul_precision import fast_products
-from icflib.runtime import working_memory
-from icflib.surrogate.transformer import EVERY, Transformer, through
+from icflib.runtime import stop_if_cancelled, working_memory
+from icflib.surrogate.transformer import EVERY, Transformer, decode, flatten, through
 from icflib.transfer.finetune.corrections import corrections
-from icflib.transfer.finetune.stacked import fold, standardise
+from icflib.transfer.finetune.stacked import Stacked
 from icflib.transfer.finetune.target import Target
 
 HUBER_KNEE = 0.05  # of the simulations' range; at the usual 1, Huber would be L2 on values between 0 and 1
@@ -60,17 +60,9 @@ class Stack:
 
     def __init__(self, tail: Tail, runs: Sequence[FineTuningRun]) -> None:
         self.tail, self.epoch = tail, 0
-        self.layer = {
-            name: weight.expand(len(runs), *weight.shape).clone().requires_grad_()
-            for name, weight in tail.layers[0].state_dict().items()
-        }
-        self.frozen = [
-            fold(layer, {name: weight[None] for name, weight in layer.state_dict().items()}, tail.target.span)
-            for layer in tail.layers[1:]
-        ]
+        self.layer = Stacked(tail.layers[0], len(runs))
         self.train = torch.tensor([run.train for run in runs], device=tail.tokens.device)  # (R, shots)
         self.tokens = tail.tokens[self.train.flatten()]
-        self.standard = standardise(self.tokens)
         self.values = tail.target.values[self.train].nan_to_num()  # (R, shots, P)
         self.weights = tail.target.weights(self.train, self.train)
         height, knee = tail.tokens.new_tensor([DERIVATIVES[run.loss] for run in runs]).T[..., None, None]
@@ -82,25 +74,22 @@ class Stack:
         for rate, same in groupby(range(len(runs)), key=lambda i: runs[i].rate):
             rows = list(same)
             part = slice(rows[0], rows[-1] + 1)
-            views = [(weight.data[part], weight, part) for weight in self.layer.values()]
+            views = [(weight.data[part], weight, part) for weight in self.layer.weights.values()]
             groups.append({"params": [view for view, _, _ in views], "lr": rate})
             self.views += views
         self.optimiser = torch.optim.Adam(groups, fused=not tail.tokens.is_meta)
 
-    def _forward(self, x: Tensor, standard: Tensor) -> Tensor:
+    def _forward(self, x: Tensor) -> Tensor:
         """Tokens (R × shots, T, D) -> guesses (R, shots, P)."""
-        span = self.tail.target.span
-        layers = [fold(self.tail.layers[0], self.layer, span), *self.frozen]
-        for index, layer in enumerate(layers):
-            x = layer(x, standardise(x) if index else standard, span if index == len(layers) - 2 else EVERY)
-        return x.unflatten(0, (len(self.train), -1))
+        parts = decode([self.layer, *self.tail.layers[1:]], x, self.tail.target.span)
+        return flatten(parts).unflatten(0, (len(self.train), -1))
 
     @torch.enable_grad()
     @fast_products()
     def step(self) -> None:
-        guess = self._forward(self.tokens, self.standard)
+        guess = self._forward(self.tokens)
         derivative = (guess.detach() - self.values).mul_(self.slope).clamp_(-1, 1)
-        for weight in self.layer.values():
+        for weight in self.layer.weights.values():
             weight.grad = None
         guess.backward(derivative.mul_(self.heights))
         for view, weight, part in self.views:
@@ -110,14 +99,14 @@ class Stack:
 
     def advance_to(self, epoch: int) -> None:
         while self.epoch < epoch:
+            stop_if_cancelled()
             self.step()
 
     @torch.no_grad()
     @fast_products()
     def predict(self, rows: Tensor) -> Tensor:
         """Each run's uncorrected guesses for its own `rows`, (R, rows) -> (R, rows, P)."""
-        tokens = self.tail.tokens[rows.flatten()]
-        return self._forward(tokens, standardise(tokens))
+        return self._forward(self.tail.tokens[rows.flatten()])
 
     def corrections(self) -> Callable[[bool, bool], tuple[Tensor, Tensor]]:
         return corrections(self.predict(self.train), self.values, self.weights)

@@ -8,6 +8,7 @@ import torch
 
 from icflib.data.dataset import Dataset
 from icflib.model.prediction import Spread
+from icflib.runtime import one_thread
 from icflib.surrogate.surrogate import Surrogate
 from icflib.transfer.finetune.adapted import AdaptedModel, Tuned
 from icflib.transfer.finetune.engine import FineTuningRun, Stack, Tail
@@ -28,6 +29,7 @@ def selected_models(surrogate: Surrogate, shots: Dataset, sweep: Sweep, rule: st
     return refit(surrogate, shots, [split.train for split in sweep.splits], settings)
 
 
+@one_thread()
 def refit(
     surrogate: Surrogate,
     shots: Dataset,
@@ -42,7 +44,7 @@ def refit(
             stack = Stack(tail, [FineTuningRun(setting.rate, setting.loss, train)])
             stack.advance_to(setting.epochs)
             gain, offset = stack.corrections()(setting.bias, setting.spread)
-            weights = {name: weight.detach()[0] for name, weight in stack.layer.items()}
+            weights = {name: weight.detach()[0] for name, weight in stack.layer.weights.items()}
             tuned[kind, setting, train] = Tuned(setting, weights, gain[0, 0], offset[0, 0])
     return [
         AdaptedModel(surrogate, {kind: tuned[kind, setting, train] for kind, setting in each.items()})

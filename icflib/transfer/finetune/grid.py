@@ -73,7 +73,7 @@ class Grid:
         """`full` is the paper's grid, and `quick` keeps L2 and up to 200 epochs; `auto` is `quick` for the
         quick network and `full` for larger ones. A mapping replaces axes of the full grid.
         """
-        layers = range(1, surrogate.size.decoder_depth + 2)
+        layers = range(1, _depth(surrogate) + 1)
         if grid == "auto":
             grid = "full" if surrogate.size.decoder_width > SIZES["quick"].decoder_width else "quick"
         if isinstance(grid, str):
@@ -106,6 +106,10 @@ class Grid:
         return Setting(*(axis[i] for axis, i in zip(vars(self).values(), place)))
 
 
+def _depth(surrogate: Surrogate) -> int:
+    return len(surrogate.networks[surrogate.alpha].layers)
+
+
 def cautious(surrogate: Surrogate) -> Setting:
     """The setting for when fewer than two shots allow no validation: in effect, a constant offset."""
-    return Setting(surrogate.alpha, surrogate.size.decoder_depth + 1, "L2", RATES[0], EPOCHS[0], True, False)
+    return Setting(surrogate.alpha, _depth(surrogate), "L2", RATES[0], EPOCHS[0], True, False)

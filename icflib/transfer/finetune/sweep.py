@@ -1,7 +1,7 @@
 """The validation error of every setting in every split, without repeating any work.
 
 Each distinct subset of shots is trained once, and all epoch counts and corrections are read off
-that one trajectory. `reference.py` does the same job one setting and one fold at a time.
+that one trajectory. `evaluation/plain_finetuning.py` does the same job one setting and one fold at a time.
 """
 
 from __future__ import annotations
@@ -21,7 +21,8 @@ import torch
 from icflib.data.checkpoints import Checkpoint
 from icflib.data.dataset import Dataset
 from icflib.errors import InputError
-from icflib.runtime import announce, in_order, progress, seconds_for
+from icflib.runtime import announce, cores, in_order, one_thread, progress, seconds_for
+from icflib.runtime.threads import limited, workers_for
 from icflib.surrogate.surrogate import Surrogate
 from icflib.transfer.finetune.engine import FineTuningRun, Stack, Tail
 from icflib.transfer.finetune.grid import Grid
@@ -64,6 +65,15 @@ class Shard(NamedTuple):
     held: list[list[int]]
     grid: Grid
 
+    def part(self, runs: slice) -> Shard:
+        return self._replace(runs=self.runs[runs], held=self.held[runs])
+
+    def split(self, most: int | None = None) -> list[Shard]:
+        """Equal parts of at most this many runs: by default, as many as fit in the working memory here."""
+        most = most or self.tail.runs_at_once(max(len(self.runs[0].train), len(self.held[0]) // 3))
+        size = ceil(len(self.runs) / ceil(len(self.runs) / most))
+        return [self.part(slice(start, start + size)) for start in range(0, len(self.runs), size)]
+
 
 Uses = dict[tuple[int, ...], list[tuple[int, int, tuple[int, ...]]]]
 
@@ -95,15 +105,28 @@ def shards(surrogate: Surrogate, found: Mapping[str, Target], grid: Grid, uses: 
         tail = Tail.of(surrogate.networks[alpha], layer, found[kind])
         for held in groups:
             runs = [FineTuningRun(*run) for run in product(grid.rates, grid.losses, held)]
-            rows = max(len(runs[0].train), len(held[runs[0].train]) // 3)
-            size = ceil(len(runs) / ceil(len(runs) / tail.runs_at_once(rows)))
-            for start in range(0, len(runs), size):
-                part = runs[start : start + size]
-                yield Shard((kind, a, k), tail, part, [held[run.train] for run in part], grid)
+            yield from Shard((kind, a, k), tail, runs, [held[run.train] for run in runs], grid).split()
 
 
 def score(shard: Shard) -> tuple[np.ndarray, np.ndarray]:
-    """Train a shard. Returns squared errors (R, epochs, bias, spread, rows) and their weights (R, rows)."""
+    """Train a shard. Returns squared errors (R, epochs, bias, spread, rows) and their weights (R, rows).
+
+    A worker may have less room than the process that dealt the shards, or lose some to another job.
+    """
+    todo, done = shard.split(), []
+    while todo:
+        part = todo.pop(0)
+        try:
+            done.append(_score(part))
+        except torch.OutOfMemoryError:
+            if len(part.runs) == 1:
+                raise
+            todo[:0] = part.split(len(part.runs) // 2)
+    errors, weights = map(np.concatenate, zip(*done))
+    return errors, weights
+
+
+def _score(shard: Shard) -> tuple[np.ndarray, np.ndarray]:
     stack, target, grid = Stack(shard.tail, shard.runs), shard.tail.target, shard.grid
     held = torch.tensor(shard.held, device=stack.train.device)
     weights, errors = target.weights(held, stack.train), []
@@ -128,6 +151,7 @@ def estimate(every: Iterator[Shard], device: torch.device) -> float:
     return total
 
 
+@one_thread()
 def sweep(
     surrogate: Surrogate,
     shots: Dataset,
@@ -160,11 +184,14 @@ def sweep(
     }
     todo = _skip(shards(surrogate, found, grid, uses), state["runs"])
     runs = len(found) * len(uses) * int(np.prod(grid.shape[:4]))
-    if (runs - state["runs"]) * grid.epochs[-1] >= MIN_STEPS_TO_ESTIMATE:
-        seconds = estimate(_skip(shards(surrogate, found, grid, uses), state["runs"]), surrogate.device)
-        announce("The sweep, on one device,", seconds, surrogate.device)
-    with progress(runs, "Sweep", state["runs"]) as meter:
-        for shard, (errors, weights) in in_order(score, todo, executor):
+    device, large = surrogate.device, surrogate.size.large
+    if (runs - state["runs"]) * grid.epochs[-1] >= MIN_STEPS_TO_ESTIMATE and executor is None:
+        workers, threads = workers_for(device, runs, large)
+        with limited(threads):
+            seconds = estimate(_skip(shards(surrogate, found, grid, uses), state["runs"]), device)
+        announce("The sweep", seconds / workers, device)
+    with progress(runs, "Sweep", state["runs"]) as meter, cores(device, runs, large) as pool:
+        for shard, (errors, weights) in in_order(score, todo, executor or pool):
             kind, *place = shard.place
             for run, held, error, weight in zip(shard.runs, shard.held, errors, weights):
                 for purpose, split, rows in uses[run.train]:
@@ -191,7 +218,7 @@ def _skip(every: Iterator[Shard], done: int) -> Iterator[Shard]:
     """Leave out the first `done` runs. Runs keep their order, whatever the size of the shards."""
     for shard in every:
         if done < len(shard.runs):
-            yield shard._replace(runs=shard.runs[done:], held=shard.held[done:])
+            yield shard.part(slice(done, None))
         done = max(0, done - len(shard.runs))
 
 

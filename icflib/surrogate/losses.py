@@ -1,0 +1,72 @@
+"""The pretraining losses (Olson et al., eqs 2 to 4). NaN in a target means not measured."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from icflib.surrogate.masks import forward, measured
+from icflib.surrogate.transformer import Transformer, decode
+
+LEAST_SHARE = 0.25  # of a batch's rows, for each term of eq. 4
+
+
+class _Squares(torch.autograd.Function):
+    """Each token's sum of squared errors. Autograd would make three times as many passes over the pixels."""
+
+    @staticmethod
+    def forward(context: Any, guess: Tensor, target: Tensor) -> Tensor:
+        error = (guess - target).nan_to_num_(0.0, torch.inf, -torch.inf)
+        context.save_for_backward(error)
+        return torch.linalg.vector_norm(error, dim=-1).square() + 0 * guess[..., 0]  # a NaN guess must show
+
+    @staticmethod
+    def backward(context: Any, slope: Tensor) -> tuple[Tensor, None]:
+        return context.saved_tensors[0] * (2 * slope[..., None]), None
+
+
+def mean_square(guess: Tensor, target: Tensor) -> Tensor:
+    """The mean squared error over the measured values."""
+    return _Squares.apply(guess, target).sum() / measured(target).sum().clamp(min=1)
+
+
+def output_pairs(network: Transformer, parts: Sequence[Tensor]) -> list[tuple[Tensor, Tensor]]:
+    """(prediction, target) for each part of the outputs, under the forward mask."""
+    count = network.tokens.inputs
+    guesses = network(network.tokens.inputs_of(parts[0]), slice(count, None))
+    targets = [parts[0][:, count:, :1], *parts[1:]]
+    return list(zip(guesses, targets[-len(guesses) :]))
+
+
+def prediction_loss(network: Transformer, parts: Sequence[Tensor], gamma: float) -> Tensor:
+    """Eq. 2: the outputs, predicted from the inputs."""
+    errors = [mean_square(*pair) for pair in output_pairs(network, parts)]
+    scalars = 1 if network.tokens.scalars else 0
+    return torch.stack([e if i < scalars else gamma * e for i, e in enumerate(errors)]).sum()
+
+
+def mixed_loss(
+    network: Transformer, parts: Sequence[Tensor], visible: Tensor, alpha: float, gamma: float
+) -> Tensor:
+    """Eq. 4: α times eq. 2, and 1 - α times eq. 3, the error of the tokens that are not `visible`.
+
+    Each term is a mean over rows, so each can have its own rows of the batch: the first few are put under
+    the forward mask. One pass through the network then gives both.
+    """
+    if len(visible) == 1:
+        parts, visible = [part.expand(2, -1, -1) for part in parts], visible.expand(2, -1)
+    tokens, rows = network.tokens, len(visible)
+    first = min(rows - 1, max(1, round(rows * min(max(alpha, LEAST_SHARE), 1 - LEAST_SHARE))))
+    visible = torch.cat([forward(tokens, first), visible[first:]])
+    guesses = decode(network.layers, network.from_visible(parts, visible))
+    hidden = (~visible).to(parts[0].device, non_blocking=True).split([p.shape[1] for p in parts], 1)
+    errors = []
+    for guess, target, counted in zip(guesses, parts, hidden):
+        sums = torch.stack([_Squares.apply(guess, target), measured(target)]).mul(counted).sum(-1)
+        squares, count = torch.stack([sums[:, :first].sum(1), sums[:, first:].sum(1)], dim=1)
+        predicted, masked = squares / count.clamp(min=1)
+        errors.append(alpha * predicted + (1 - alpha) * masked)
+    return errors[0] + gamma * sum(errors[1:])
