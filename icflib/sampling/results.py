@@ -107,12 +107,11 @@ def inputs_of(data: Dataset) -> Dataset:
 
 def in_campaign_units(ledger: Ledger, data: Dataset) -> Dataset:
     """Convert whatever both declare a unit for."""
-    from icflib.data.readers.source import Column
     from icflib.data.units import convert
 
     def converted(name: str, values: Any) -> Any:
         old, new = data.units.get(name), ledger.units.get(name)
-        return convert(Column(np.asarray(values), old), new, repr(name)).values if old and new else values
+        return convert(np.asarray(values), None, old, new, repr(name))[0] if old and new else values
 
     inputs, outputs = ({n: converted(n, v) for n, v in part.items()} for part in (data.inputs, data.outputs))
     axes = {name: [converted(f"{name} axes", axis) for axis in own] for name, own in data.axes.items()}
