@@ -6,7 +6,7 @@ from scipy import sparse
 
 from icflib.data.dataset import numbers
 from icflib.errors import InputError
-from icflib.physics.spectrum_inputs import setting
+from icflib.physics.simulator_inputs import setting
 
 STEPS_PER_WIDTH = 100  # binning lines this finely moves a spectrum by under 7e-5 of its peak
 MAX_WIDTHS = 2_000  # instrument widths between the probe and the far end of the energy grid

@@ -229,10 +229,10 @@ def test_simulations_are_a_labelled_repeatable_dataset(runs):
     ("change", "message"),
     [
         ({"scael": 1.0}, "'scael' is unknown"),
-        ({"scale": [1.0, np.nan]}, "Run 2: 'scale' is nan"),
-        ({"drive_temperature": 0.3}, "use 280 to 310 eV"),
-        ({"scale": [1, 1], "adiabat": [3, 3, 3]}, "one length"),
-        ({"scale": [[1.0]]}, "1-D"),
+        ({"scale": [1.0, np.nan]}, "'scale' is nan at index 1"),
+        ({"drive_temperature": 0.3}, "from 280 to 310 eV"),
+        ({"scale": [1, 1], "adiabat": [3, 3, 3]}, "same N"),
+        ({"scale": [[1.0]]}, "same N"),
         ({"scale": "big"}, "not an array of numbers"),
     ],
 )

@@ -87,6 +87,37 @@ def test_measured_carbon_spectrum_is_followed_at_its_published_conditions(refere
     assert rms < 0.05
 
 
+@given(powers_of_ten(0, 2), st.floats(0.5, 5), st.floats(0, 40))
+def test_the_free_bound_term_restores_detailed_balance(temperature, ionisation, lowering):
+    """A Gaussian blur of variance v multiplies the sum of S exp(-loss/T) by exp(v/2T²)."""
+    loss = np.arange(-1500.0, 1500)
+    setup = xrts.Setup(5909, 160, "C", 5909 - loss, 4.0, free_bound=True)
+    inputs = {"temperature": temperature, "ionisation": ionisation, "continuum_lowering": lowering}
+    terms = xrts.components(POINT | inputs, setup)
+    near = abs(loss) < 150 * temperature
+    emitted = terms["bound_free"][near] @ np.exp(-loss[near] / temperature)
+    blur = np.exp((4 / temperature) ** 2 / (16 * np.log(2)))
+    assert terms["free_bound"].sum() == pytest.approx(emitted / blur, rel=0.01, abs=1e-40)
+
+
+def test_continuum_lowering_moves_the_edges_of_the_two_nearest_ions():
+    loss = np.arange(-50.5, 600)
+    inputs = {**POINT, "ionisation": 4.25, "continuum_lowering": [0, 24]}
+    terms = xrts.components(inputs, xrts.Setup(5909, 160, "C", 5909 - loss, 0.5))
+    steps = [sorted(loss[np.argsort(np.diff(y))[-2:]] + 0.5) for y in terms["bound_free"]]
+    assert steps == [[391, 490], [367, 466]]  # of the ions with two electrons and with one
+    np.testing.assert_allclose(*terms["bound_free"][:, loss > 495], rtol=1e-3)
+    assert all(np.array_equal(*terms[name]) for name in ("elastic", "free_free"))
+
+
+@given(st.sampled_from(list(ELEMENTS.values())), st.floats(1e-3, 1), st.floats(0, 100))
+def test_lowered_shells_hold_every_bound_electron(element, share, lowering):
+    shells = xrts_ions.shells(element, share * element.number, lowering)
+    assert sum(shell.electrons for shell in shells) == pytest.approx((1 - share) * element.number, abs=1e-12)
+    assert all(shell.edge >= 0 for shell in shells)
+    assert xrts_ions.ION_EDGES[element.number][-1][0] == pytest.approx(13.606 * element.number**2, abs=0.7)
+
+
 @settings(max_examples=300)
 @given(density=powers_of_ten(-11, 0.5), temperature=powers_of_ten(-3.4, 2.5), k=powers_of_ten(-2.6, 1.2))
 @example(density=0.0173, temperature=0.16, k=0.584)  # a damped plasmon with no zero of Re epsilon
@@ -196,6 +227,7 @@ def test_memory_holds_little_but_the_result():
         ({"density": "solid"}, "not an array of numbers"),
         ({"density": [1, 2], "temperature": [1, 2, 3]}, "same N"),
         ({"density": [[1.0]]}, "same N"),
+        ({"continuum_lowering": -24}, "'continuum_lowering' is -24; give a value from 0"),
         ({"pressure": 1}, "exactly the names"),
         ({"density": np.ones(1_000_000)}, "too many"),
     ],
@@ -227,6 +259,7 @@ def test_a_plasma_that_would_bend_the_probe_is_refused():
         ({"instrument": [(4740, 0), (4750, np.nan), (4760, 0)]}, "row 1"),
         ({"instrument": [(4740, 0), (4750, 0), (4760, 0)]}, "some intensity"),
         ({"frequency_factor": "false"}, "True or False"),
+        ({"free_bound": "no"}, "'free_bound' is 'no'"),
     ],
 )
 def test_bad_settings_are_refused(change, message):

@@ -12,10 +12,11 @@ from numbers import Integral
 import numpy as np
 from numpy.typing import ArrayLike
 
-from icflib.data.dataset import Dataset, numbers
+from icflib.data.dataset import Dataset
 from icflib.errors import InputError
 from icflib.physics.implosion import dynamics, plasma
 from icflib.physics.implosion import image as camera
+from icflib.physics.simulator_inputs import checked_runs
 
 BOUNDS: dict[str, tuple[float, float]] = {
     "scale": (0.92, 1.12),
@@ -73,7 +74,7 @@ def run(
     inputs: Mapping[str, ArrayLike], model: Callable[[dynamics.Capsule], dict[str, np.ndarray]]
 ) -> dict[str, np.ndarray]:
     """Check the inputs, launch the capsules and hand them to `model`, in chunks that stay in cache."""
-    columns, batched = _columns(inputs)
+    columns, batched = checked_runs(inputs, LIMITS, UNITS, MOST_RUNS)
     count = len(columns["scale"])
     outputs: dict[str, np.ndarray] = {}
     for start in range(0, max(count, 1), _CHUNK):
@@ -140,7 +141,7 @@ def history(inputs: Mapping[str, ArrayLike], steps: int = 200) -> dict[str, np.n
     Times are uneven and differ between runs. "radius" and "temperature" (burn-weighted) are the hot spot's.
     Alpha and radiated energies are running totals: kinetic + internal + radiated - alpha is constant.
     """
-    columns, batched = _columns(inputs)
+    columns, batched = checked_runs(inputs, LIMITS, UNITS, MOST_RUNS)
     most = 10_000_000 // max(len(columns["scale"]), 100)
     if not isinstance(steps, Integral) or not dynamics.STEPS <= steps <= most:
         raise InputError(f"steps is {steps!r}; use {dynamics.STEPS} to {most:,}, or fewer runs for more.")
@@ -194,27 +195,6 @@ def dataset(inputs: dict[str, np.ndarray], outputs: dict[str, np.ndarray], note:
     axes = [camera.AXIS.copy(), camera.AXIS.copy()]
     units = {**UNITS, "image axes": "µm"}
     return Dataset(inputs, outputs, units=units, axes={"image": axes}, synthetic=True, notes=[note])
-
-
-def _columns(inputs: Mapping[str, ArrayLike]) -> tuple[dict[str, np.ndarray], bool]:
-    """Check the inputs and broadcast them to (N,). Also say whether any was an array."""
-    if wrong := sorted(set(inputs) ^ set(BOUNDS), key=str):
-        faults = [f"{name!r} is {'missing' if name in BOUNDS else 'unknown'}" for name in wrong]
-        raise InputError(f"Implosion input {'; '.join(faults)}. Give exactly: {', '.join(BOUNDS)}.")
-    columns = {name: numbers(name, inputs[name]) for name in BOUNDS}
-    shapes = {values.shape for values in columns.values()} - {()}
-    if len(shapes) > 1 or any(len(shape) > 1 or shape[0] > MOST_RUNS for shape in shapes):
-        raise InputError(
-            f"The implosion inputs have shapes {sorted(shapes)}; "
-            f"give numbers, or 1-D arrays of one length up to {MOST_RUNS:,}."
-        )
-    columns = dict(zip(columns, np.broadcast_arrays(*map(np.atleast_1d, columns.values()))))
-    for name, values in columns.items():
-        low, high = LIMITS[name]
-        if (outside := np.flatnonzero(~((values >= low) & (values <= high)))).size:
-            allowed = f"{low:g} to {high:g} {UNITS[name]}".strip()
-            raise InputError(f"Run {outside[0] + 1}: {name!r} is {values[outside[0]]:g}; use {allowed}.")
-    return columns, bool(shapes)
 
 
 def _first(batch: dict[str, np.ndarray]) -> dict[str, np.ndarray]:

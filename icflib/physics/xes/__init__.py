@@ -16,7 +16,7 @@ from numpy.typing import ArrayLike
 from scipy import constants
 
 from icflib.physics.instrument import Instrument
-from icflib.physics.spectrum_inputs import each_run, energy_grid, setting
+from icflib.physics.simulator_inputs import each_run, energy_grid, setting
 from icflib.physics.xes import shell as xes_shell
 from icflib.physics.xes.plasma import MASS, PHOTONS, Sphere
 
@@ -43,7 +43,7 @@ TERMS = ("core_lines", "core_continuum", "mix_lines", "mix_continuum", "satellit
 
 
 @dataclass(frozen=True, eq=False)
-class Setup:
+class EmissionSetup:
     """The experiment."""
 
     energy: ArrayLike | None = None  # photon energies in eV; ENERGY if None
@@ -60,6 +60,7 @@ class Setup:
             object.__setattr__(self, name, value)
 
 
+Setup = EmissionSetup
 DEFAULT = Setup()
 
 

@@ -1,6 +1,7 @@
 """Scattering by ions and their bound electrons, in Hartree atomic units."""
 
 import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -27,6 +28,18 @@ ELEMENTS = {
     "C": Element(6, 12.011, (284.2, 18.0, 7.2)),
     "N": Element(7, 14.007, (409.9, 37.3, 17.5)),
     "O": Element(8, 15.999, (543.1, 41.6, 18.2)),
+}
+# By atomic number, the 1s, 2s and 2p binding energies of each isolated ion in eV, from the neutral atom up.
+# They are from the Flexible Atomic Code (Gu 2008), as JaXRTS (BSD-3-Clause) tabulates them, rounded.
+ION_EDGES: dict[int, list[tuple[int, ...]]] = {
+    1: [(14,)],
+    2: [(23,), (54,)],
+    3: [(63, 5), (74,), (122,)],
+    4: [(123, 8), (136, 18), (153,), (218,)],
+    5: [(200, 11, 8), (217, 23), (235, 38), (258,), (340,)],
+    6: [(295, 14, 11), (315, 29, 24), (339, 46), (362, 64), (391,), (490,)],
+    7: [(409, 18, 14), (430, 34, 29), (457, 53, 47), (488, 75), (516, 98), (551,), (667,)],
+    8: [(543, 27, 12), (564, 40, 34), (593, 61, 54), (626, 85, 77), (664, 111), (698, 138), (738,), (871,)],
 }
 # Name, n, capacity, and the size-screening constant against the number of bound electrons
 # (Pauling and Sherman, Z. Kristallogr. 81, 1 (1932)).
@@ -67,14 +80,29 @@ class Shell(NamedTuple):
         return omega, weight * self.bound_free(k, omega)
 
 
-def shells(element: Element, ionisation: float) -> list[Shell]:
-    """The occupied shells, filled from the inside with the electrons that are still bound."""
-    bound = left = element.number - ionisation
+def shells(element: Element, ionisation: float, lowering: float | None = None) -> list[Shell]:
+    """The occupied shells of the mean atom. Their edges are those of the cold element.
+
+    With a `lowering` of the continuum in eV, they are instead those of isolated ions less that, and at least
+    zero. The two charge states either side of the mean then each bring their own share of the electrons.
+    """
+    if lowering is None:
+        return _filled(element.number, ionisation, element.edges, 1.0)
+    found = []
+    for charge, edges in enumerate(ION_EDGES[element.number]):
+        if (share := 1 - abs(ionisation - charge)) > 0:
+            found += _filled(element.number, charge, [max(edge - lowering, 0) for edge in edges], share)
+    return found
+
+
+def _filled(number: int, ionisation: float, edges: Sequence[float], share: float) -> list[Shell]:
+    """Shells filled from the inside with the electrons that are still bound, for this share of the atoms."""
+    bound = left = number - ionisation
     filled = []
-    for (name, n, capacity, screening), edge in zip(ORBITALS, element.edges):
+    for (name, n, capacity, screening), edge in zip(ORBITALS, edges):
         if left > 0:
-            charge = element.number - float(np.interp(bound, *screening))
-            filled.append(Shell(name, min(left, capacity), charge / n, edge / HARTREE))
+            charge = number - float(np.interp(bound, *screening))
+            filled.append(Shell(name, share * min(left, capacity), charge / n, edge / HARTREE))
         left -= capacity
     return filled
 

@@ -1,4 +1,4 @@
-"""Shared by the scattering and emission simulators: checks of inputs, and the loop over runs."""
+"""Shared by the simulators: checks of inputs, and the loop over the runs of a spectrum."""
 
 import math
 from collections.abc import Callable, Mapping, Sequence
@@ -40,23 +40,27 @@ def energy_grid(energy: ArrayLike, low: float, high: float) -> np.ndarray:
     return grid
 
 
-def _columns(
+def input_names(inputs: Mapping[str, ArrayLike]) -> list[str]:
+    """The keys of a mapping or DataFrame; none, for anything else."""
+    return list(inputs.keys()) if hasattr(inputs, "keys") else []
+
+
+def checked_runs(
     inputs: Mapping[str, ArrayLike],
     limits: Mapping[str, tuple[float, float]],
     units: Mapping[str, str],
-    values_per_run: int,
+    most: int,
 ) -> tuple[dict[str, np.ndarray], tuple[int, ...]]:
     """Return every input as an (N,) array, and the runs' shape: (N,), or () for plain numbers."""
-    given = list(inputs.keys()) if hasattr(inputs, "keys") else []
-    if set(given) != set(limits):
-        raise InputError(f"The inputs must be a mapping with exactly the names {list(limits)}; got {given}.")
+    if wrong := sorted({*input_names(inputs)} ^ {*limits}, key=str):
+        faults = "; ".join(f"{name!r} is {'missing' if name in limits else 'unknown'}" for name in wrong)
+        raise InputError(f"Input {faults}. Give a mapping with exactly the names {list(limits)}.")
     arrays = {name: within(name, inputs[name], *limits[name], units[name]) for name in limits}
     shapes = {name: array.shape for name, array in arrays.items() if array.ndim}
     shape = max(shapes.values(), default=())
     if len(shape) > 1 or len(set(shapes.values())) > 1:
         raise InputError(f"Give each input as one number or as N numbers, with the same N; got {shapes}.")
-    if shape and shape[0] * values_per_run > MAX_VALUES:
-        most = MAX_VALUES // values_per_run
+    if shape and shape[0] > most:
         raise InputError(f"{shape[0]:,} runs are too many for one call; split them into calls of {most:,}.")
     return {name: np.broadcast_to(array, shape).reshape(-1) for name, array in arrays.items()}, shape
 
@@ -70,7 +74,7 @@ def each_run(
     length: int,
 ) -> dict[str, np.ndarray]:
     """Check all inputs, then fill the outputs a run at a time, so that memory holds little else."""
-    columns, shape = _columns(inputs, limits, units, len(outputs) * length)
+    columns, shape = checked_runs(inputs, limits, units, MAX_VALUES // (len(outputs) * length))
     result = np.empty((len(outputs), math.prod(shape), length))
     for i, row in enumerate(zip(*columns.values())):
         result[:, i] = one_run(dict(zip(columns, map(float, row))))
