@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -22,15 +23,19 @@ from icflib.plots.style import (
     text,
 )
 
+Arrays = Mapping[str, np.ndarray]
 
-def history(traces: Mapping[str, np.ndarray], units: Mapping[str, str]) -> Figure:
-    """One implosion through stagnation."""
+
+def history(traces: Arrays, units: Mapping[str, str], bang_time: float) -> Figure:
+    """One implosion through stagnation, with its bang time marked."""
     names = ["radius", "temperature", "pressure", "fusion_power"]
     figure, axes = panels(len(names), height=2.2, title="The hot spot of one implosion", synthetic=True)
     inside = traces["radius"] <= traces["radius"][0]
     for ax, name in zip(axes, names):
         ax.plot(traces["time"][inside], traces[name][inside])
         ax.set(xlabel=label("time", units), ylabel=label(name, units), ylim=0)
+        ax.axvline(bang_time, color=ORANGE, lw=0.9, ls="--")
+    axes[-1].text(bang_time, axes[-1].get_ylim()[1], " bang time", color=ORANGE, va="bottom", ha="center")
     return figure
 
 
@@ -78,22 +83,29 @@ def parity(
     title: str,
     source: str,
 ) -> Figure | None:
-    """Predicted against actual values of each scalar, with one colour for each entry of `guesses`."""
+    """Predicted against actual values of each scalar, with one colour for each entry of `guesses`.
+
+    None if there is no scalar, or only one row.
+    """
     names = [name for name in scaling.outputs if not scaling.fields[name].shape][:MAX_PANELS]
-    if not names:
+    names = [name for name in names if np.isfinite(actual.outputs.get(name, [])).any()]
+    if not names or len(actual) < 2:
         return None
     height = 2.0 if len(names) > 3 else 3.0
     figure, axes = panels(len(names), height=height, title=title, synthetic=actual.synthetic)
     size = 3 if len(actual) > 200 else 14
     for ax, name in zip(axes, names):
-        x = actual.outputs.get(name, np.full(len(actual), np.nan))
-        for (method, guess), colour in zip(guesses.items(), [GREY, BLUE, ORANGE][-len(guesses) :]):
+        x = actual.outputs[name]
+        for (method, guess), colour in zip(
+            guesses.items(), [GREY, BLUE, ORANGE] if len(guesses) > 2 else [BLUE, ORANGE]
+        ):
             ax.scatter(x, guess[name], size, colour, alpha=0.8, lw=0, label=text(method))
-        if not np.isnan(x).all():
-            ax.plot(*[[np.nanmin(x), np.nanmax(x)]] * 2, color=INK, lw=0.7)
-            if scaling.fields[name].log:
-                log_axis(ax, "x")
-                log_axis(ax, "y")
+            if name in actual.errors:
+                ax.errorbar(x, guess[name], xerr=actual.errors[name], fmt="none", color=colour, lw=0.7)
+        ax.plot(*[[np.nanmin(x), np.nanmax(x)]] * 2, color=INK, lw=0.7)
+        if scaling.fields[name].log:
+            log_axis(ax, "x")
+            log_axis(ax, "y")
         ax.set_title(label(name, actual.units), fontsize=9, pad=12)
     figure.supxlabel(source)
     figure.supylabel("predicted")
@@ -104,22 +116,35 @@ def parity(
 def gallery(
     data: Dataset, name: str, rows: Mapping[str, np.ndarray], title: str, columns: Sequence[str] | None = None
 ) -> Figure:
-    """Several versions of up to six signals or images of `data`. Images show their first channel."""
-    count = min(6, *map(len, rows.values()))
-    columns = columns or [data.label(row) for row in range(count)]
+    """Versions of a few signals or images of `data`, and each one's residual from the first version.
+
+    Images show their first channel.
+    """
+    count = min(3 if len(rows) > 1 else 6, *map(len, rows.values()))
+    columns = (columns or [data.label(row) for row in range(count)])[:count]
+    versions = {key: np.asarray(values[:count]) for key, values in rows.items()}
+    first, *others = versions
+    residuals = {key: versions[key] - versions[first] for key in others}
     draw = _signals if data.outputs[name].ndim == 2 else _images
-    return draw(data, name, {key: values[:count] for key, values in rows.items()}, title, columns[:count])
+    return draw(data, name, versions, residuals, title, columns)
 
 
 def _signals(
-    data: Dataset, name: str, rows: Mapping[str, np.ndarray], title: str, columns: Sequence[str]
+    data: Dataset, name: str, versions: Arrays, residuals: Arrays, title: str, columns: Sequence[str]
 ) -> Figure:
-    figure, axes = panels(len(columns), 3, 2.2, title, data.synthetic)
+    count = len(columns) * (2 if residuals else 1)
+    figure, axes = panels(count, min(3, len(columns)), 2.0, title, data.synthetic, sharex=True)
     x = data.axes[name][0] if name in data.axes else np.arange(data.outputs[name].shape[1])
-    for column, ax in enumerate(axes):
-        for (key, values), colour in zip(rows.items(), [INK, *COLOURS]):
-            ax.plot(x, values[column], color=colour, lw=1.1, label=text(key))
-        ax.set_title(text(columns[column]))
+    colours = dict(zip(versions, [INK, *COLOURS]))
+    for column, (ax, heading) in enumerate(zip(axes, columns)):
+        for key, values in versions.items():
+            ax.plot(x, values[column], color=colours[key], lw=1.1, label=text(key))
+        ax.set_title(text(heading))
+    for column, ax in enumerate(axes[len(columns) :]):
+        ax.axhline(0, color=INK, lw=0.6)
+        for key, values in residuals.items():
+            ax.plot(x, values[column], color=colours[key], lw=1.1)
+        ax.set_ylabel("" if column else text(f"minus {next(iter(versions))}"))
     axes[0].legend()
     figure.supxlabel(_axis_label(data, name, "point"))
     figure.supylabel(label(name, data.units))
@@ -127,27 +152,42 @@ def _signals(
 
 
 def _images(
-    data: Dataset, name: str, rows: Mapping[str, np.ndarray], title: str, columns: Sequence[str]
+    data: Dataset, name: str, versions: Arrays, residuals: Arrays, title: str, columns: Sequence[str]
 ) -> Figure:
-    figure, axes = panels(
-        len(rows) * len(columns), len(columns), 1.35, title, data.synthetic, sharex=True, sharey=True
-    )
-    figure.set_figheight(figure.get_figheight() + 0.5)
-    planes = {key: values if values.ndim == 3 else values[:, 0] for key, values in rows.items()}
+    width = len(columns) * (2 if residuals else 1)
+    figure, axes = panels(len(versions) * width, width, 1.3, title, data.synthetic, sharex=True, sharey=True)
+    figure.set_figheight(figure.get_figheight() + 1.0)
+    grid = np.reshape(np.array(axes, dtype=object), (len(versions), width))
     y, x = data.axes.get(name) or map(np.arange, data.outputs[name].shape[-2:])
-    seen = np.concatenate([values[np.isfinite(values)] for values in planes.values()] + [np.zeros(1)])
-    low, high = np.quantile(seen, [0.001, 0.999])
-    for row, (key, values) in enumerate(planes.items()):
-        for column, heading in enumerate(columns):
-            ax = axes[row * len(columns) + column]
-            picture = ax.pcolormesh(x, y, values[column], vmin=low, vmax=high, rasterized=True)
-            ax.set(
-                title="" if row else text(heading), ylabel="" if column else text(key), facecolor="#DDDDDD"
-            )
-            ax.set_box_aspect(1)
-    figure.colorbar(picture, ax=axes, label=label(name, data.units), shrink=0.8)
-    figure.supxlabel(_axis_label(data, name, "pixel"))
+
+    def draw(block: np.ndarray, images: Arrays, meaning: str, **colours: Any) -> None:
+        for row, key in zip(block, versions):
+            for ax, heading, image in zip(row, columns, images.get(key, ())):
+                plane = image if image.ndim == 2 else image[0]
+                picture = ax.pcolormesh(x, y, plane, rasterized=True, **colours)
+                ax.set(title=text(heading) * (key == next(iter(images))), facecolor="#DDDDDD", box_aspect=1)
+        figure.colorbar(picture, ax=[*block.flat], label=meaning, location="bottom", shrink=0.8, aspect=30)
+
+    low, high = _usual_range(versions)
+    draw(grid[:, : len(columns)], versions, label(name, data.units), vmin=low, vmax=high)
+    if residuals:
+        size = max(map(abs, _usual_range(residuals))) or 1
+        meaning = text(f"residual: each row minus {next(iter(versions))}")
+        draw(grid[:, len(columns) :], residuals, meaning, vmin=-size, vmax=size, cmap="RdBu_r")
+        for ax in grid[0, len(columns) :]:
+            ax.set_axis_off()
+    for ax, key in zip(grid[:, 0], versions):
+        ax.set_ylabel(text(key))
+    for ax in grid[-1]:
+        ax.set_xlabel(_axis_label(data, name, "pixel"))
     return figure
+
+
+def _usual_range(images: Arrays) -> list[float]:
+    """The ends of a colour scale, which a few wild pixels do not move."""
+    seen = [(each if each.ndim == 3 else each[:, 0]).ravel() for each in images.values()]
+    finite = (values := np.concatenate(seen))[np.isfinite(values)]
+    return np.quantile(finite, [0.001, 0.999]).tolist() if finite.size else [0, 1]
 
 
 def _axis_label(data: Dataset, name: str, index: str) -> str:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 from matplotlib.colors import ListedColormap
@@ -24,6 +24,21 @@ def mask_rows(tokens: Tokens, masks: Mapping[str, Tensor]) -> Figure:
     ax.set_xticks([(a + b) / 2 for a, b, _ in parts], [f"{b - a} {name}" for a, b, name in parts])
     ax.set_yticks(np.arange(len(rows)) + 0.5, list(masks))
     ax.invert_yaxis()
+    return figure
+
+
+def attention_maps(weights: Mapping[str, Tensor], names: Sequence[str]) -> Figure:
+    """The share of its attention that each token gives to each other."""
+    figure, axes = panels(
+        len(weights), height=2.6, title="Attention in an untrained block: each row sums to 1"
+    )
+    for ax, (title, shares) in zip(axes, weights.items()):
+        ax.imshow(shares, cmap="Blues", vmin=0, vmax=1, aspect="auto")
+        for (row, column), share in np.ndenumerate(shares.numpy()):
+            ax.text(column, row, f"{share:.2f}", ha="center", va="center")
+        ax.set_xticks(range(len(names)), names)
+        ax.set_yticks(range(len(names)), names)
+        ax.set(title=title, xlabel="the token that is read", ylabel="the token that reads")
     return figure
 
 

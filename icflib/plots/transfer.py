@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
+from icflib.data.dataset import Dataset
 from icflib.plots.style import BLUE, GREEN, GREY, ORANGE, Figure, dots, label, log_axis, panels
 from icflib.transfer.comparison import Comparison
 from icflib.transfer.finetune.grid import Grid
@@ -15,8 +16,23 @@ from icflib.transfer.finetune.sweep import Sweep
 UNITS = {"scalars": "simulation variances", "signals": "simulation variances", "images": "image means²"}
 
 
-def trajectories(grid: Grid, errors: np.ndarray, kind: str, synthetic: bool) -> Figure:
+def tuning_steps(sims: Dataset, shots: Dataset, curves: Mapping[int, np.ndarray]) -> Figure:
+    """A curve y(x) at the simulations' x, after each number of steps towards the shots."""
+    figure, (ax,) = panels(height=2.8, title="Fine-tuning one layer of a tiny network", synthetic=True)
+    figure.set_figwidth(7.5)
+    ax.plot(sims.inputs["x"], sims.outputs["y"], color=GREY, lw=5, alpha=0.5, label="simulator")
+    for (steps, y), shade in zip(curves.items(), np.linspace(0.3, 1, len(curves))):
+        ax.plot(sims.inputs["x"], y, color=BLUE, alpha=shade, label=f"after {steps} steps")
+    ax.plot(shots.inputs["x"], shots.outputs["y"], "o", color=ORANGE, label="shots")
+    ax.set(xlabel="input x", ylabel="output y")
+    figure.legend(loc="outside right center")
+    return figure
+
+
+def trajectories(grid: Grid, errors: np.ndarray, kind: str, synthetic: bool) -> Figure | None:
     """Validation error against epochs in one split: a panel for each layer, at the last α and first loss."""
+    if len(grid.epochs) < 2:
+        return None
     title = f"Fine-tuning the {kind} at α = {grid.alphas[-1]:g} with {grid.losses[0]} loss"
     figure, axes = panels(len(grid.layers), 4, 2.6, title, synthetic, sharey=True)
     for k, ax in enumerate(axes):
@@ -51,9 +67,11 @@ def smoothing(raw: np.ndarray, smoothed: np.ndarray) -> Figure:
     return figure
 
 
-def validation_against_test(sweep: Sweep, kind: str, split: int, synthetic: bool) -> Figure:
+def validation_against_test(sweep: Sweep, kind: str, split: int, synthetic: bool) -> Figure | None:
     """The paper's Figure 3: every setting of one split, before and after smoothing."""
     validation, test = sweep.validation[kind][split], sweep.test[kind][split]
+    if (np.isfinite(validation) & np.isfinite(test)).sum() < 2:
+        return None
     title = f"Every setting for the {kind} in split {split + 1}"
     figure, axes = panels(2, height=3.2, title=title, synthetic=synthetic, sharey=True, sharex=True)
     for ax, errors, name in zip(
@@ -74,9 +92,11 @@ def validation_against_test(sweep: Sweep, kind: str, split: int, synthetic: bool
     return figure
 
 
-def errors_by_split(comparison: Comparison, synthetic: bool) -> Figure:
-    """Each method's test error: a dot for each split, and a bar at the mean."""
+def errors_by_split(comparison: Comparison, synthetic: bool) -> Figure | None:
+    """Each method's test error: a dot for each split, and a bar at the mean. None for a single split."""
     kinds, methods = list(comparison.scaling.groups()), list(comparison.errors)
+    if len(comparison.by_split(methods[0], kinds[0])) < 2:
+        return None
     title = "Test error of each split (dots) and the mean (bar)"
     figure, axes = panels(
         len(kinds), height=0.8 + 0.3 * len(methods), title=title, synthetic=synthetic, sharey=True
@@ -87,8 +107,20 @@ def errors_by_split(comparison: Comparison, synthetic: bool) -> Figure:
     return figure
 
 
-def similarities(names: Sequence[str], scores: Mapping[str, np.ndarray], synthetic: bool) -> Figure:
-    """The paper's Table 4 as a picture."""
+def arrangements(cases: Mapping[str, np.ndarray]) -> Figure:
+    """Points in a plane, with the same colour for the same point in each panel."""
+    figure, axes = panels(len(cases), height=2.3, title="Made-up embeddings: a colour is one point")
+    angle = np.arctan2(*next(iter(cases.values())).T)
+    for ax, (title, points) in zip(axes, cases.items()):
+        ax.scatter(*points.T, 12, angle, cmap="twilight", lw=0.2, edgecolor=GREY)
+        ax.set(title=title, xlabel="feature 1", ylabel="feature 2", box_aspect=1)
+    return figure
+
+
+def similarities(names: Sequence[str], scores: Mapping[str, np.ndarray], synthetic: bool) -> Figure | None:
+    """The paper's Table 4 as a picture, if it has more than one row."""
+    if len(names) < 2:
+        return None
     title = "Similarity of pretrained and fine-tuned embeddings"
     figure, (ax,) = panels(height=1.2 + 0.24 * len(names), title=title, synthetic=synthetic)
     figure.set_figwidth(7.5)

@@ -16,8 +16,8 @@ OUTDATED = re.compile(r"""(?:^|")from icflib\.study\.stage import Stage\b""", re
 ADVICE = (
     "{what} was copied by an older `icflib init`, and cannot run with this version. Run "
     "`icflib init --upgrade {folder}`. That puts the new notebooks there and keeps each old one beside "
-    "them as .ipynb.old, from which to carry over any edits of yours. In a notebook that you wrote, import as "
-    "docs/notebooks.md shows."
+    "them as .ipynb.old, from which to carry over any edits of yours. In a notebook that you wrote, "
+    "import as docs/notebooks.md shows."
 )
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from html import escape
 from typing import Any
@@ -27,6 +28,21 @@ def say(*sentences: str) -> None:
     """Show a paragraph."""
     text = " ".join(filter(None, sentences))
     display(Shown(text, f"<p>{escape(text)}</p>"))
+
+
+def points(items: Iterable[str]) -> None:
+    """Show a list, unless it is empty."""
+    if items := [item for item in items if item]:
+        html = "".join(f"<li>{escape(item)}</li>" for item in items)
+        display(Shown("\n".join(f"- {item}" for item in items), f"<ul>{html}</ul>"))
+
+
+def show(figure: Any, *caption: str) -> None:
+    """Show a figure, and then what it shows. None, from a plot with too little to draw, shows nothing."""
+    if figure is not None:
+        display(figure)
+        if any(caption):
+            say(*caption)
 
 
 def warn(*sentences: str) -> None:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any
 
 from icflib.errors import InputError
@@ -54,16 +53,23 @@ def check_limits(stage: Stage, sims: Dataset, scaling: Scaling, shots: Dataset |
         check(scaling, shots, "graph", unmeasured=given["unmeasured"])
         keys = "leave_out", "train_shots", "splits", "first_split"
         splits = protocols.choose(len(shots), *(given[f"sweep_{key}"] for key in keys))
-        if 2 in planned and not given["surrogate"]:
-            _check_grid(given, len(sims), len(shots), splits)
+        if 2 in planned and not given["surrogate"] and given["pretrain_alphas"]:
+            _check_grid(given, scaling, len(sims), len(shots), splits)
 
 
-def _check_grid(given: dict[str, Any], sims: int, shots: int, splits: list[Any]) -> None:
+def _check_grid(given: dict[str, Any], scaling: Scaling, sims: int, shots: int, splits: list[Any]) -> None:
+    """Against an untrained network of the size that notebook 02 will choose."""
     from icflib.runtime import choose_device
-    from icflib.surrogate.pretraining import Recipe
+    from icflib.surrogate.recipe import Recipe
+    from icflib.surrogate.surrogate import Surrogate
+    from icflib.surrogate.tokens import Tokens
+    from icflib.surrogate.transformer import build
     from icflib.transfer.finetune.grid import Grid
     from icflib.transfer.finetune.sweep import _check
 
-    size = Recipe.choose(sims, choose_device(given["device"]), given["size"]).size
-    untrained: Any = SimpleNamespace(size=size, networks=dict.fromkeys(given["pretrain_alphas"]))
+    size, alphas = (
+        Recipe.choose(sims, choose_device(given["device"]), given["size"]).size,
+        given["pretrain_alphas"],
+    )
+    untrained = Surrogate(scaling, size, dict.fromkeys(alphas, build(Tokens(scaling), size, 0)), alphas[0])
     _check(shots, splits, Grid.of(untrained, given["sweep_grid"]))

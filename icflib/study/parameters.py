@@ -21,6 +21,7 @@ from icflib.errors import InputError
 
 MAX_STUDY_BYTES = 100_000
 USER_FILES = ("simulations", "experiments", "simulations_arrays", "experiments_arrays", "surrogate")
+OWN_PROBLEM = ("simulations", "simulator")
 NO_EFFECT = ("output_dir", "device", "workers")  # parameters that leave a result the same
 _TYPES = {"__builtins__": {}, "Any": Any, "Literal": Literal, "Path": Path} | {
     kind.__name__: kind for kind in (bool, dict, float, int, list, str, tuple)
@@ -181,6 +182,11 @@ class Study:
     @property
     def name(self) -> str:
         return self.path.stem
+
+    @property
+    def own_problem(self) -> bool:
+        """Whether it is of a user's own data or simulator, and so has no use for our demonstrations."""
+        return any(self.parameters.get(name) for name in OWN_PROBLEM)
 
     @classmethod
     def read(cls, path: Path, overrides: Mapping[str, Any] | None = None) -> Study:

@@ -1,7 +1,7 @@
 """Join executed notebooks into one HTML page that needs no network.
 
-Its first screen has every warning, and the outputs of the cells tagged `summary`. A passage of prose tagged
-`optional` is left out, with its code, if that code showed nothing.
+Its first screen has every warning, and the outputs of the cells tagged `summary`, the last notebook's first.
+A passage of prose tagged `optional` is left out, with its code, if that code showed nothing.
 """
 
 from __future__ import annotations
@@ -73,14 +73,14 @@ def write_report(study: Study, notebooks: Sequence[Path], target: Path) -> list[
             cell.source = MATHS.sub(equation, cell.source)
         contents.append(f'<li><a href="#{escape(path.stem)}">{escape(heading)}</a></li>')
         # A report on a user's data is about the data. The code is in the notebooks beside it.
-        body = render(cells, code=not study.parameters.get("simulations"))
+        body = render(cells, code=not study.own_problem)
         sections.append(f'<section id="{escape(path.stem)}">{body}</section>')
         if tagged := [cell for cell in cells if "summary" in cell.metadata.get("tags", ())]:
             for cell in tagged:
                 cell.outputs = [
                     out for out in cell.outputs if "icflib_warning" not in out.get("metadata", {})
                 ]
-            summary.append(re.sub(r' id="cell-id=[^"]*"', "", render(tagged, code=False)))
+            summary.insert(0, re.sub(r' id="cell-id=[^"]*"', "", render(tagged, code=False)))
     warnings = list(dict.fromkeys(warnings))
     alerts = "".join(f'<p class="warning">{escape(text)}</p>' for text in warnings)
     page = (

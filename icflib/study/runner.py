@@ -77,13 +77,13 @@ def execute(notebook: Path, target: Path, study: Study) -> Path:
     about = {"study": str(study.path), "notebook": str(notebook), "parameters": study.parameters}
     about["planned"] = [int(path.name[:2]) for path in study.notebooks]
     environment = {**NO_SPINNING, **os.environ, "ICFLIB_BATCH": "1", "ICFLIB_STUDY": json.dumps(about)}
-    with tempfile.TemporaryDirectory() as sockets:
+    with tempfile.TemporaryDirectory() as scratch:
 
         class Kernel(AsyncKernelManager):
             """This very Python, reached through files: parallel runs would race for TCP ports."""
 
             def __init__(self, **options: Any) -> None:
-                local = {"transport": "ipc", "ip": f"{sockets}/kernel"} if os.name == "posix" else {}
+                local = {"transport": "ipc", "ip": f"{scratch}/kernel"} if os.name == "posix" else {}
                 super().__init__(kernel_spec_manager=KernelSpecManager(kernel_dirs=[]), **local, **options)
                 self.shutdown_wait_time = 20.0  # seconds, in which a campaign records what has finished
 
@@ -92,9 +92,10 @@ def execute(notebook: Path, target: Path, study: Study) -> Path:
                 options["extra_arguments"] = [*options.get("extra_arguments", []), "--log-level=CRITICAL"]
                 await super().start_kernel(**options, env=environment)
 
+        source = _without_demos(notebook, Path(scratch)) if study.own_problem else notebook
         try:
             papermill.execute_notebook(
-                *(str(path).replace("{", "{{").replace("}", "}}") for path in (notebook, target)),
+                *(str(path).replace("{", "{{").replace("}", "}}") for path in (source, target)),
                 {name: value for name, value in study.parameters.items() if name in declared(notebook)},
                 kernel_name="python3",
                 progress_bar=False,
@@ -110,3 +111,11 @@ def execute(notebook: Path, target: Path, study: Study) -> Path:
             ) from None
     print(f"  done in {time.monotonic() - start:.0f} s", file=sys.stderr, flush=True)
     return target
+
+
+def _without_demos(notebook: Path, folder: Path) -> Path:
+    """A copy without the cells tagged `demo`, which teach on made-up cases."""
+    content = json.loads(notebook.read_bytes())
+    content["cells"] = [cell for cell in content["cells"] if "demo" not in cell["metadata"].get("tags", ())]
+    (folder / notebook.name).write_text(json.dumps(content), encoding="utf-8")
+    return folder / notebook.name

@@ -102,8 +102,11 @@ class Stage:
             files.write(path, name, result, made_from)
         self.sources[name] = freshness.identity(files.header(path))
 
-    def load(self, name: str, optional: bool = False) -> Any:
-        """Read an earlier notebook's result, provided that nothing behind it has changed."""
+    def load(self, name: str, optional: bool = False, *, only_to_show: bool = False) -> Any:
+        """Read an earlier notebook's result, provided that nothing behind it has changed.
+
+        What this notebook saves then depends on it, unless it is `only_to_show`.
+        """
         path = self.path(name)
         if not path.exists():
             if optional:
@@ -112,7 +115,9 @@ class Stage:
             needs = " It needs `experiments` in the study." if name == "shots" else ""
             raise InputError(f"{path} is missing: run {first} first, with the same output_dir.{needs}")
         freshness.check(path, self._wanted)
-        self.sources[name] = freshness.identity(header := files.header(path))
+        header = files.header(path)
+        if not only_to_show:
+            self.sources[name] = freshness.identity(header)
         if header["kind"] == "model":
             return icflib.load(path, self.device)
         tree = files.load(path, header["kind"])
