@@ -3,6 +3,7 @@ import json
 import re
 import subprocess
 import sys
+from collections import defaultdict
 from inspect import ismodule
 from pathlib import Path
 
@@ -106,3 +107,12 @@ def test_a_name_with_two_meanings_or_none_is_refused(tmp_path, monkeypatch):
         find("fit")
     with pytest.raises(AttributeError, match="icflib init --upgrade"):
         find("_own")
+
+
+def test_no_two_classes_share_a_name():
+    homes = defaultdict(list)
+    for path, _, tree in modules():
+        for node in ast.walk(tree):
+            if isinstance(node, ast.ClassDef):
+                homes[node.name.lstrip("_")].append(path.relative_to(ROOT).as_posix())
+    assert {name: paths for name, paths in homes.items() if len(paths) > 1} == {}

@@ -2,14 +2,13 @@
 
     measured = detector(model(inputs)) + model error + noise
 
-The model's error is Student's t, correlated between values as its held-out errors were. Its covariance is
+The model's error is Student's t, correlated between values as the model's own draws are. Its covariance is
 held as a few columns F and a diagonal, so that a likelihood costs time in proportion to the values.
 """
 
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import replace
 
 import numpy as np
 import torch
@@ -19,14 +18,14 @@ from torch import Tensor
 from icflib.analysis.measurement import Detector, Measured
 from icflib.errors import InputError
 from icflib.model.base import Model
-from icflib.model.prediction import Spread
-from icflib.model.random_functions import smooth_errors
+from icflib.model.prediction import Prediction
 from icflib.model.ranges import Range
 from icflib.model.space import Space
 
 RANK = 12  # columns of F
 POINTS, DRAWS = 32, 32  # the covariance comes from this many draws of the error at each of this many walkers
 MAX_VALUES = 20_000  # of all the measured outputs, on the model's grids or on their own
+SOURCES, CUT = 4, 4.0  # walkers at which its correlations are drawn; the largest draw there, in median sizes
 TAIL = "model error"  # the quantile of the factor that turns a normal error into Student's t
 MAX_QUANTILE = 0.995  # beyond this quantile, the model's error could swell to stand in for missing physics
 
@@ -48,6 +47,9 @@ class Likelihood:
         sizes = {name: np.median(abs(y).reshape(POINTS, -1).max(1)) for name, y in prior.mean.items()}
         self.detectors = [Detector(n, m, model.scaling, sizes[n] or 1.0) for n, m in measured.items()]
         self.dof = min(spread.dof for spread in prior.spread.values())
+        shots = getattr(model, "shots", None)  # of an adapted model
+        bars = model.scaling.scale_errors(shots) if shots else {}
+        self.usual_bars = {name: own.nanmedian(0).values.nan_to_num() for name, own in bars.items()}
         nuisance = {key: span for detector in self.detectors for key, span in detector.ranges.items()}
         nuisance |= {TAIL: Range(0.0, MAX_QUANTILE)} if self.dof < 100 else {}
         if both := nuisance.keys() & inputs.ranges.keys():
@@ -58,8 +60,7 @@ class Likelihood:
         """Hold the model's error at its average over these points, at unit amplitude, and the slopes too."""
         points = self.space.at(ndtr(self.rng.choice(z, POINTS)))
         prediction = self.model.predict(points, self.outputs)
-        spread = {name: replace(s, dof=np.inf) for name, s in prediction.spread.items()}
-        draws = self._draws(prediction.centre, spread)
+        spread, draws = prediction.spread, self._draws(prediction)
         self.slopes = {d.name: d.rms_slope(prediction.mean[d.name], points) for d in self.detectors}
         errors = []
         for d in self.detectors:
@@ -79,15 +80,19 @@ class Likelihood:
         rest = np.maximum(np.sum(error**2, axis=0) - np.sum(columns**2, axis=1), 0)
         self.columns, self.rest = torch.from_numpy(columns.T.copy()), rest
 
-    def _draws(self, centre: Mapping[str, Tensor], spread: Mapping[str, Spread]) -> dict[str, Tensor]:
-        """Outputs with the model's errors, which are independent between the points."""
-        apart = torch.from_numpy(self.rng.uniform(0, 1e4, (POINTS, 1)))
-        errors = smooth_errors(apart, spread, list(spread), DRAWS, int(self.rng.integers(2**31)))
-        for d in self.detectors:  # a value with no error bar takes the model's noise
-            if np.isnan(d.bars).any() and f"{d.name} noise" not in d.ranges:
-                white = torch.from_numpy(self.rng.standard_normal(errors[d.name].shape))
-                errors[d.name] = errors[d.name] + spread[d.name].noise * white
-        return self.model.scaling.physical({name: centre[name] + error for name, error in errors.items()})
+    def _draws(self, prediction: Prediction) -> dict[str, Tensor]:
+        """Outputs `(DRAWS, POINTS, ...)` with the model's errors, and with its noise where that counts."""
+        fields, seed = list(prediction.centre), int(self.rng.integers(2**31))
+        drawn = self.model.error_draws(prediction.u[:SOURCES], fields, DRAWS * POINTS // SOURCES, seed)
+        errors = {n: _unit(z).reshape(DRAWS, POINTS, *z.shape[2:]) for n, z in drawn.items()}
+        errors = {name: z * prediction.spread[name].model for name, z in errors.items()}
+        for d in self.detectors:
+            for name in self.model.scaling.fields_of([d.name]) if f"{d.name} noise" not in d.ranges else ():
+                noise = prediction.spread[name].noise
+                if not np.isnan(d.bars).any():  # only the scatter from shot to shot is beyond its own bars
+                    noise = (noise**2 - self.usual_bars.get(name, noise) ** 2).clamp(min=0).sqrt()
+                errors[name] += noise * torch.from_numpy(self.rng.standard_normal(errors[name].shape))
+        return self.model.scaling.physical({n: prediction.centre[n] + error for n, error in errors.items()})
 
     def expected(self, points: Points) -> list[np.ndarray]:
         """What each detector would record, without noise."""
@@ -143,3 +148,10 @@ def _leading(draws: np.ndarray) -> np.ndarray:
     tall = len(draws) > draws.shape[1]
     vectors = np.linalg.eigh(draws.T @ draws if tall else draws @ draws.T).eigenvectors[:, : -RANK - 1 : -1]
     return np.linalg.qr(draws @ vectors).Q if tall else vectors
+
+
+def _unit(draws: Tensor) -> Tensor:
+    """Draws `(count, N, ...)` that keep only their correlations: heavy tails cut, and a mean square of 1."""
+    limit = CUT * draws.abs().median(0).values
+    draws = draws.double().nan_to_num().clamp(-limit, limit)
+    return (draws / draws.square().mean(0).sqrt()).nan_to_num()

@@ -7,6 +7,7 @@ posterior's samples, gives the way in which several such numbers go together (th
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
@@ -37,8 +38,14 @@ class InputPrior:
         samples = getattr(getattr(given, "posterior", None), "samples", {})
         self.model: Model = given.with_parameters() if samples else model
         ranges, self.rng = Space.of(self.model, bounds).ranges, rng
-        known = {*model.scaling.input_names, *(bounds or ())}
-        learned = {name: samples[name] for name in ranges if name not in known}
+        learned = {name: samples[name] for name in ranges if name in samples and name not in (bounds or ())}
+        for name, value in getattr(getattr(given, "unmeasured", None), "nominal", {}).items():
+            if name not in ranges and not samples:
+                warnings.warn(
+                    f"{name!r} is held at {value:g}, as this model has no posterior for it. "
+                    "`adapt` with its default method gives one.",
+                    stacklevel=3,
+                )
         ranges |= {name: _spread_like(ranges[name], values) for name, values in learned.items()}
         self.space = Space.from_ranges(ranges, constraint)
         tied = [name for name in self.space.free if name in learned and name in self.space.numbers]

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 import torch
+from scipy.linalg import hadamard
 from scipy.stats import norm, t
 
 import icflib
@@ -161,3 +162,27 @@ def test_the_models_posterior_is_the_prior_of_the_inputs_that_its_shots_lack(cal
     b = infer(model, {"z": Measured(0.7, 0.01)}).samples["b"]
     assert [b.mean(), b.std()] == pytest.approx([0.49, 0.052], abs=0.015)
     assert len(plots.corner(model.posterior).axes) == 3
+
+
+def test_errors_go_together_as_in_the_models_own_draws(formula):
+    """Three outputs share one error of 0.1, which the residuals in their spreads do not show."""
+    outputs = "abc"
+    unrelated = {name: 0.1 * hadamard(256)[k].astype(float) for k, name in enumerate(outputs)}
+    model = formula(lambda x: dict.fromkeys(outputs, x), {"x": (-1, 1)}, error=unrelated)
+    measured = dict.fromkeys(outputs, Measured(0.2, 0.001))
+    assert infer(model, measured).samples["x"].std() == pytest.approx(0.1 / 3**0.5, rel=0.12)
+
+    def shared(u, fields, count, seed):
+        z = np.random.default_rng(seed).normal(0, 0.1, (count, len(u)))
+        return dict.fromkeys(fields, torch.from_numpy(z))
+
+    model.error_draws = shared
+    assert infer(model, measured).samples["x"].std() == pytest.approx(0.1, rel=0.12)
+
+
+def test_scatter_from_shot_to_shot_counts_beside_a_shots_own_error_bar(formula):
+    model = formula(lambda x: {"y": x}, {"x": (-1, 1)})
+    model.spread["y"].noise = torch.full((1,), 0.05).double()  # bars of 0.04, and a scatter of 0.03
+    model.shots = icflib.Dataset({"x": [0, 1]}, {"y": [0, 1]}, {"y": [0.04, 0.04]})
+    found = infer(model, {"y": Measured(0.2, 0.01)}).samples["x"].std()
+    assert found == pytest.approx(np.hypot(0.03, 0.01), rel=0.12)
