@@ -14,7 +14,7 @@ def botorch_search(problem: DesignProblem, budget: int) -> np.ndarray:
     """The points of the unit cube that it runs, from the problem's first runs on.
 
     Model, fit and acquisition are at their defaults, with the tutorials' 10 restarts from 512 samples.
-    It learns the yield's logarithm, as our emulator does when yields span decades.
+    It learns the logarithm of an output that spans decades, as our emulator does.
     """
     from botorch.acquisition.analytic import LogConstrainedExpectedImprovement
     from botorch.fit import fit_gpytorch_mll
@@ -23,7 +23,7 @@ def botorch_search(problem: DesignProblem, budget: int) -> np.ndarray:
     from gpytorch.mlls import ExactMarginalLogLikelihood
 
     def learned(name: str, values: np.ndarray | float) -> np.ndarray:
-        return np.log(values) if name == "neutron_yield" else np.asarray(values)
+        return np.log(values) if problem.log[name] else np.asarray(values)
 
     limits = {
         index: tuple(

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from icflib.data.dataset import Dataset
+from icflib.data.field import spans_decades
 from icflib.physics import implosion, pulse
 
 OBJECTIVES = ("neutron_yield", "downscattered_ratio", "ion_temperature")
@@ -42,6 +43,7 @@ class DesignProblem:
             level = np.quantile(pooled[name], share if rises else 1 - share)
             (self.below if rises else self.above)[name] = float(level)
         self.outputs = [self.objective, *self.above, *self.below]
+        self.log = {name: spans_decades(pooled[name]) for name in self.outputs}  # told to every search
 
     def inputs(self, unit: np.ndarray) -> dict[str, np.ndarray]:
         """The simulator's inputs at points of the unit cube, whose last axis picks any ablator."""

@@ -76,7 +76,7 @@ def _loop(seed: int) -> Row:
     problem = DesignProblem(seed)
     sims = problem.runs(problem.first())
     design = best_shot(
-        emulate(sims, seed=seed, log={"neutron_yield": True} if "neutron_yield" in sims.outputs else None),
+        emulate(sims, seed=seed, log=dict.fromkeys(sims.inputs, False) | problem.log),
         problem.objective, above=problem.above, below=problem.below,
         simulator=problem.simulate, sims=sims, budget=BUDGET // 2 - len(sims), seed=seed,
     )  # fmt: skip

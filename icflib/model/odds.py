@@ -116,8 +116,7 @@ def under_scatter(
         return values.double().expand(len(u), *values.shape[1:]).unflatten(0, delivered.shape[:2])
 
     u = delivered.flatten(0, 1).to(model.device)
-    with torch.no_grad():
-        centre, spread = model.centre(u, names), model.spread_at(u, names)
+    centre, spread = model.predicted(u, names)
     spread = {
         n: replace(spread[n], model=split(spread[n].model), noise=split(spread[n].noise)) for n in names
     }

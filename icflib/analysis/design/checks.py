@@ -38,6 +38,11 @@ class Checks:
     def __post_init__(self) -> None:
         # A simulator says nothing of shots. Its runs go to the model underneath, which is adapted again.
         self.adapted: Any = self.model if hasattr(self.model, "refit") else None
+        if not self.adapted and hasattr(self.model, "unmeasured"):
+            raise InputError(
+                "This model cannot be adapted again, so the simulator's runs would undo what its shots taught. "
+                "Check designs with the model of the simulations, or with one from `adapt`'s default method."
+            )
         self.base: Model = self.adapted.base if self.adapted else self.model
         self.fitted = len(self.sims) if self.sims is not None else 0
         if self.sims is not None:
@@ -89,12 +94,7 @@ class Checks:
         """Run and learn. A failure ends the checks, and is raised only if that loses no run."""
         for name in self.base.scaling.input_names:
             if name not in point:  # a parameter that the shots have calibrated
-                samples = self.adapted.posterior.samples[name]
-                point[name] = (
-                    max(samples, key=list(samples).count)
-                    if samples.dtype.kind in "UO"
-                    else np.median(samples, 0)
-                )
+                point[name] = self.adapted.shifts[name]["inferred"]
         try:
             run = self._as_run(point, self.simulator(dict(point)), goal.names)
         except Exception as error:

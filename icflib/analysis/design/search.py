@@ -64,15 +64,15 @@ class Search:
             chosen.append(int((distances >= 0.5 * distances.median()).double().argmax()))
         return u[chosen]
 
-    def _values(self, u: Tensor, centres: Tensor, sizes: Tensor) -> Tensor:
-        """`(N, 2 + limits)`: the merit, the limits' margins and the support's."""
-        values = self.goal.values(centres, sizes, self.quantiles)
-        margins = [values[:, 1:] - self.corrections, self.region.support_margin(u)[:, None]]
-        return torch.cat([values[:, :1], *margins], 1).nan_to_num(-1e6)
+    def _values(self, u: Tensor, centres: Tensor, sizes: Tensor) -> list[Tensor]:
+        """The merit, each limit's margin and the support's. Kept apart, the last needs no slope of the model."""
+        merit, *margins = self.goal.values(centres, sizes, self.quantiles).unbind(1)
+        parts = [merit, *map(torch.sub, margins, self.corrections), self.region.support_margin(u)]
+        return [part.nan_to_num(-1e6) for part in parts]
 
     def _rows(self, u: Tensor, offsets: Tensor | None = None) -> Tensor:
         centres = self.goal.centres(u, self.offsets if offsets is None else offsets)
-        return self._values(u, centres, self.goal.sizes(u))
+        return torch.stack(self._values(u, centres, self.goal.sizes(u)), 1)
 
     def _score(self, rows: Tensor, u: Tensor) -> Tensor:
         worst_shape = torch.cat([self.region.shape_margins(u), 0 * u[:, :1]], 1).amin(1)
@@ -107,13 +107,10 @@ class Search:
                         centres = goal.centres(u, self.offsets)
                     else:
                         centres = linearised(lambda points: goal.centres(points, self.offsets), u, free)
-                    row = self._values(u, centres, linearised(goal.sizes, u, free))[0]
+                    row = [part[0] for part in self._values(u, centres, linearised(goal.sizes, u, free))]
                     slopes = [torch.autograd.grad(value, u, retain_graph=True)[0][0] for value in row]
-                seen[x.tobytes()] = (
-                    u.detach()[0],
-                    row.detach(),
-                    torch.stack(slopes)[:, free].nan_to_num().numpy(),
-                )
+                jacobian = torch.stack(slopes)[:, free].nan_to_num().numpy()
+                seen[x.tobytes()] = u.detach()[0], torch.stack(row).detach(), jacobian
             return seen[x.tobytes()]
 
         if not free.any():
