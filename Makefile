@@ -7,17 +7,14 @@ READY := .venv/ready
 run: $(READY)  ## the quick study
 	$(BIN)/icflib run params/quick.yaml
 
-test: lint  ## everything; nbval runs copies of the notebooks, in order, in an empty folder
-	$(BIN)/pytest
-	$(BIN)/python tests/notebooks/regression.py
+test: $(READY)  ## ruff, mypy, pytest, and nbval on copies of the notebooks, on every core
+	$(BIN)/python tests/run.py test
 
-check: lint  ## without the notebooks and the slow tests
-	$(BIN)/pytest -m "not slow"
+check: $(READY)  ## without the notebooks and the slow tests
+	$(BIN)/python tests/run.py check
 
 lint: $(READY)
-	$(BIN)/ruff check .
-	$(BIN)/ruff format --check .
-	$(BIN)/mypy
+	$(BIN)/python tests/run.py lint
 
 setup: $(READY)
 
@@ -33,7 +30,7 @@ bench: $(READY)
 	$(BIN)/icflib run params/benchmarks.yaml
 
 notebooks: $(READY)  ## refresh the committed outputs; `make notebooks ONLY="1 2"` for some
-	$(BIN)/python tests/notebooks/refresh.py $(ONLY)
+	$(BIN)/python tests/run.py notebooks $(ONLY)
 
 $(READY): pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv

@@ -102,7 +102,8 @@ def parity(
             ax.scatter(x, guess[name], size, colour, alpha=0.8, lw=0, label=text(method))
             if name in actual.errors:
                 ax.errorbar(x, guess[name], xerr=actual.errors[name], fmt="none", color=colour, lw=0.7)
-        ax.plot(*[[np.nanmin(x), np.nanmax(x)]] * 2, color=INK, lw=0.7)
+        shown = np.concatenate([x, *(guess[name][np.isfinite(x)] for guess in guesses.values())])
+        ax.plot(*[[np.nanmin(shown), np.nanmax(shown)]] * 2, color=INK, lw=0.7)
         if scaling.fields[name].log:
             log_axis(ax, "x")
             log_axis(ax, "y")

@@ -70,7 +70,7 @@ def transformer_diagram(tokens: Tokens, size: Size) -> Figure:
     encoder = f"encoder\n{size.encoder_depth} blocks,\n{size.encoder_width} wide"
     decoder = f"decoder\n{size.decoder_depth} blocks,\n{size.decoder_width} wide"
     boxes = [
-        (f"visible tokens:\n{tokens.inputs} of inputs", DATA),
+        (f"the {tokens.inputs} visible\ntokens: the inputs", DATA),
         (encoder, LEARNED),
         (f"add a blank for\neach of the {hidden}\nhidden tokens", LEARNED),
         (decoder, TUNED),

@@ -119,11 +119,11 @@ def log_axis(ax: Axes, which: str) -> None:
     axis = getattr(ax, f"{which}axis")
     ax.set(**{f"{which}scale": "log"})
     low, high = sorted(axis.get_view_interval())
-    if high > 30 * low:
+    if high > 200 * low:
         axis.set_major_locator(LogLocator(numticks=5))
     else:
         axis.set_major_locator(
-            LogLocator(subs=(1, 3) if high > 12 * low else (1, 2, 5))
+            LogLocator(subs=(1, 3) if high > 20 * low else (1, 2, 5))
             if high > 5 * low
             else matplotlib.ticker.MaxNLocator(3)
         )

@@ -33,7 +33,7 @@ def attention_maps(weights: Mapping[str, Tensor], names: Sequence[str]) -> Figur
         len(weights), height=2.6, title="Attention in an untrained block: each row sums to 1"
     )
     for ax, (title, shares) in zip(axes, weights.items()):
-        ax.imshow(shares, cmap="Blues", vmin=0, vmax=1, aspect="auto")
+        ax.imshow(shares.numpy(), cmap="Blues", vmin=0, vmax=1.5, aspect="auto")
         for (row, column), share in np.ndenumerate(shares.numpy()):
             ax.text(column, row, f"{share:.2f}", ha="center", va="center")
         ax.set_xticks(range(len(names)), names)

@@ -22,7 +22,13 @@ def tuning_steps(sims: Dataset, shots: Dataset, curves: Mapping[int, np.ndarray]
     figure.set_figwidth(7.5)
     ax.plot(sims.inputs["x"], sims.outputs["y"], color=GREY, lw=5, alpha=0.5, label="simulator")
     for (steps, y), shade in zip(curves.items(), np.linspace(0.3, 1, len(curves))):
-        ax.plot(sims.inputs["x"], y, color=BLUE, alpha=shade, label=f"after {steps} steps")
+        ax.plot(
+            sims.inputs["x"],
+            y,
+            color=BLUE,
+            alpha=shade,
+            label=f"after step {steps}" if steps else "pretrained",
+        )
     ax.plot(shots.inputs["x"], shots.outputs["y"], "o", color=ORANGE, label="shots")
     ax.set(xlabel="input x", ylabel="output y")
     figure.legend(loc="outside right center")

@@ -129,6 +129,6 @@ def grid_edges(grid: Any, chosen: Sequence[Any]) -> str:
     if not counts:
         return "No choice is on the grid's edge in rate or epochs."
     return (
-        f"Some of the {len(chosen)} choices are on the grid's edge: {', '.join(counts)}. "
+        f"Of {len(chosen)} choices, the grid's edge holds {', '.join(counts)}. "
         "A better setting may lie beyond it."
     )

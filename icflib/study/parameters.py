@@ -18,11 +18,14 @@ import pydantic
 import yaml
 
 from icflib.errors import InputError
+from icflib.study.copies import refuse_outdated
 
 MAX_STUDY_BYTES = 100_000
 USER_FILES = ("simulations", "experiments", "simulations_arrays", "experiments_arrays", "surrogate")
 OWN_PROBLEM = ("simulations", "simulator")
 NO_EFFECT = ("output_dir", "device", "workers")  # parameters that leave a result the same
+MADE_BY = dict.fromkeys(["simulations", "shots", "truth", "unmeasured"], 1)
+MADE_BY |= {"surrogate": 2, "sweep": 3, "selection": 4, "finetuned": 4, "model": 9}
 _TYPES = {"__builtins__": {}, "Any": Any, "Literal": Literal, "Path": Path} | {
     kind.__name__: kind for kind in (bool, dict, float, int, list, str, tuple)
 }
@@ -200,6 +203,7 @@ class Study:
             raise InputError(f"{path} must hold `name: value` lines, such as `simulations: sims.csv`.")
         folder = path.resolve().parent
         available = notebooks(folder)
+        refuse_outdated(path for path in available.values() if path.parent != bundled() / "notebooks")
         known = types(available)
         try:
             kept = {name: v for name, v in values.items() if name not in overrides or name == "notebooks"}

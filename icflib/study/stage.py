@@ -19,9 +19,7 @@ from icflib.errors import InputError
 from icflib.model.base import Model
 from icflib.runtime import choose_device, describe, report
 from icflib.study import cluster, display, freshness, parameters
-
-MADE_BY = dict.fromkeys(["simulations", "shots", "truth", "unmeasured"], 1)
-MADE_BY |= {"surrogate": 2, "sweep": 3, "selection": 4, "finetuned": 4, "model": 9}
+from icflib.study.parameters import MADE_BY
 
 
 class Stage:
