@@ -22,7 +22,7 @@ from icflib.study.copies import refuse_outdated
 
 MAX_STUDY_BYTES = 100_000
 USER_FILES = ("simulations", "experiments", "simulations_arrays", "experiments_arrays", "surrogate")
-OWN_PROBLEM = ("simulations", "simulator")
+OWN_PROBLEM = ("simulations", "simulator", "analysis_measurement")
 NO_EFFECT = ("output_dir", "device", "workers")  # parameters that leave a result the same
 MADE_BY = dict.fromkeys(["simulations", "shots", "truth", "unmeasured"], 1)
 MADE_BY |= {"surrogate": 2, "sweep": 3, "selection": 4, "finetuned": 4, "model": 9}

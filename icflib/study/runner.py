@@ -79,7 +79,7 @@ def execute(notebook: Path, target: Path, study: Study) -> Path:
     environment = {**NO_SPINNING, **os.environ, "ICFLIB_BATCH": "1", "ICFLIB_STUDY": json.dumps(about)}
     with tempfile.TemporaryDirectory() as scratch:
 
-        class Kernel(AsyncKernelManager):
+        class LocalKernelManager(AsyncKernelManager):
             """This very Python, reached through files: parallel runs would race for TCP ports."""
 
             def __init__(self, **options: Any) -> None:
@@ -99,7 +99,7 @@ def execute(notebook: Path, target: Path, study: Study) -> Path:
                 {name: value for name, value in study.parameters.items() if name in declared(notebook)},
                 kernel_name="python3",
                 progress_bar=False,
-                kernel_manager_class=Kernel,
+                kernel_manager_class=LocalKernelManager,
             )
         except papermill.PapermillExecutionError as error:
             cause = error.evalue if error.ename == "InputError" else f"{error.ename}: {error.evalue}"
