@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 _NINES = [float("9" * whole + "." + "9" * part) for whole in range(3, 11) for part in range(5)]
 _NEGATIVE = [-99, -99.9, -99.99, -999.25, -32767, -32768, -2147483647, -2147483648]
-_HUGE = [1e10, 1e20, 1e30, 1e32, 1e35, 1e36, 9.96921e36, 9.9e37, 9.91e37, 1e37, 1e38, 3.402823e38, 1e99]
+_HUGE = [1e10, 1e20, 1e30, 1e31, 1e32, 1e35, 1e36, 9.96921e36, 9.9e37, 9.91e37, 1e37, 1e38, 3.402823e38, 1e99]
 _HUGE += [9.99e99, 1e100, 1e300, 1e308, 1.797693e308]
 MARKERS = np.sort([*_NEGATIVE, *(sign * size for size in _NINES + _HUGE for sign in (1, -1))])
 FEW = 0.1  # of the runs
@@ -34,8 +34,7 @@ def simulated_range(like: Dataset | Scaling | None, name: str) -> np.ndarray:
     field = like and (like.inputs | like.fields).get(name)
     if not like or not field or name in like.splits:
         return np.zeros(0)
-    ends = field.low + field.span * np.array([0, not field.constant])
-    return np.exp(ends) if field.log else ends
+    return np.array(field.ends)
 
 
 def _numeric(values: Any) -> bool:
@@ -65,7 +64,8 @@ def markers_in(values: Any, simulated: np.ndarray) -> list[float]:
     ends = np.unique(row_summary(values)[:2]).astype(float)
     above = np.searchsorted(MARKERS, ends).clip(1, len(MARKERS) - 1)
     nearest = np.abs(MARKERS[[above - 1, above]] / 2 - ends / 2).min(0)
-    suspects = ends[np.isfinite(ends) & (nearest <= 1e-7 * np.abs(ends))]  # single precision rounds them
+    rounded = (nearest <= 1e-7 * np.abs(ends)) & ((np.abs(ends) > 1e10) | (ends.clip(-1e10, 1e10) % 10 != 0))
+    suspects = ends[np.isfinite(ends) & ((nearest == 0) | rounded)]  # by single precision, but not to 10,000
     if not len(suspects):
         return []
     rest = _ends(np.hstack([simulated, *(_ends(block) for _, block in blocks(blank(values, suspects)))]))

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import csv
 import re
-import warnings
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -14,7 +13,7 @@ import numpy as np
 from icflib.data import files
 from icflib.data.readers.quantities import is_missing, refuse_rows
 from icflib.data.readers.read import read_rows
-from icflib.data.readers.table import ACTIVE
+from icflib.data.readers.table import ACTIVE, warn_of_skipped_rows
 from icflib.data.readers.workbooks import write_sheet
 from icflib.errors import InputError, some
 
@@ -39,8 +38,7 @@ def read_table(
     rows = read_rows(path, [*columns, *optional], **given | options)
     for name in columns:
         refuse_rows(Path(path), rows, name, is_missing(rows.values[name]))
-    if skipped := [note for note in rows.notes if note.startswith("Skipped")]:
-        warnings.warn(" ".join(skipped), stacklevel=2)
+    warn_of_skipped_rows(rows.notes)
     return rows.values | {name: np.array(own) for name, own in rows.text.items()}
 
 

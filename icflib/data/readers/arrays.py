@@ -67,6 +67,7 @@ class Arrays(Source):
     def column(self, label: str) -> Column:
         item, where = self._item(label), f"{self.path}: {label}"
         unit = item.unit or split_unit(self.parts(label)[-1])[1]
+        self.used.update(name.removeprefix("/") for name in item.dimensions)
         if item.values.dtype.kind in "mM":
             raise InputError(f"{where} holds dates or durations. Store them as numbers with a unit.")
         if not self._is_text(label) or item.values.ndim > 1:
@@ -156,12 +157,14 @@ def read_tar(path: Path) -> Items:
 
 
 def read_tiff(path: Path) -> Items:
-    """One image, or a stack with one on each page."""
+    """One image, or a stack with one on each page. A camera's colours become the channels."""
     import tifffile
 
     def load() -> Column:
         with tifffile.TiffFile(path) as file:
             images = [series.asarray() for series in file.series]
+            if file.series[0].axes.endswith("YXS") and not file.is_shaped:
+                images = [np.moveaxis(image, -1, -3) for image in images]
         return Column(images[0] if len(images) == 1 else np.stack(images))
 
     return {path.stem: load}

@@ -14,12 +14,13 @@ import numpy as np
 from icflib.errors import InputError, some
 
 _SPREAD = r"standard deviation|st(?:an)?d ?dev|std ?err(?:or)?|standard error|stdev|std|sd|sigmas?|σ"
-_CONFIDENCE = r"c\.?[li]\b\.?|conf(?:idence|\.)?(?: level| interval| limit)?"
+_CONFIDENCE = r"c\.?[li](?![a-z])\.?|conf(?:idence|\.)?(?: level| interval| limit)?"
 _LEVEL = r"[5-9]\d(?:\.\d+)?"
 _TERMS = {  # tried in this order
     "sigmas": rf"(\d(?:\.\d+)?)[ -]?(?:{_SPREAD}|sig)|\bk ?= ?(\d(?:\.\d+)?)",
     "level": rf"({_LEVEL}) ?%? ?(?:{_CONFIDENCE})|(?:{_CONFIDENCE}) ?({_LEVEL}) ?%?|({_LEVEL}) ?%",
-    "bar": rf"{_SPREAD}|uncertaint(?:y|ies)|uncert|unc|error ?bars?|errors?|errs?|\bsem\b|±|\+/?-",
+    "bar": rf"{_SPREAD}|uncertaint(?:y|ies)|uncert|unc|error ?bars?|errors?|errs?|\bsem?\b|±|\+/?-",
+    "interval": _CONFIDENCE,
     "variance": r"variance|\bvar\b",
     "percent": r"%|percent|pct",
     "fraction": r"rel(?:ative)?|frac(?:tional)?",
@@ -46,6 +47,11 @@ class Heading:
     unknown: str = ""  # what was not understood
 
 
+def sigmas_at(level: float) -> float:
+    """Half the width, in standard deviations, of a normal interval that holds this share."""
+    return NormalDist().inv_cdf(0.5 + level / 2)
+
+
 @lru_cache(maxsize=2**14)
 def heading(text: str) -> Heading:
     """Read a heading such as `std (ps)`, `error (2σ)`, `95% CL` or `err low`. Brackets may hold a unit."""
@@ -57,9 +63,17 @@ def heading(text: str) -> Heading:
     found, unknown = _terms(text)
     sigmas, level = (next(filter(None, found[x].groups())) if x in found else "" for x in ("sigmas", "level"))
     sign = found["sign"][0] if "sign" in found else ""
+    if (
+        level
+        and not found.keys() & {"bar", "low", "high", "sign"}
+        and not re.search("[a-z]", found["level"][0])
+    ):
+        unknown = f"{unknown} {level}%"  # `y 95%` may be a percentile
+    if "interval" in found and not (level or sigmas):
+        unknown = f"{unknown} at what level"
     return Heading(
-        is_bar=bool(found.keys() & {"sigmas", "level", "bar", "variance", "part"}),
-        sigmas=NormalDist().inv_cdf(0.5 + float(level) / 200) if level else float(sigmas or 1),
+        is_bar=bool(found.keys() & {"sigmas", "level", "bar", "interval", "variance", "part"}),
+        sigmas=sigmas_at(float(level) / 100) if level else float(sigmas or 1),
         share=0.01 if "percent" in found else float("fraction" in found),
         variance="variance" in found,
         side="low" if "low" in found or sign in ("-", "minus") else "high" * bool("high" in found or sign),
@@ -87,7 +101,7 @@ def is_heading(text: str) -> bool:
 def remainder(title: str, name: str) -> str | None:
     """`title` without `name`, if it starts or ends with that; brackets may follow."""
     spelt = r"[\s_-]*".join(map(re.escape, re.sub(r"[\s_]", "", name)))
-    for pattern in (rf"{spelt}(?!\d)(.+)", rf"(.+?){spelt}(\s*[(\[].*)?"):
+    for pattern in (rf"{spelt}(?!\d)(.+)", rf"(.+?){spelt}\)?(\s*[(\[].*)?"):
         if match := re.fullmatch(pattern, title, re.IGNORECASE | re.DOTALL):
             return " ".join(filter(None, match.groups()))
     return None

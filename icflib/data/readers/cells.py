@@ -12,8 +12,8 @@ import numpy as np
 from icflib.data.readers.source import Column
 from icflib.data.units import with_carets
 
-NO_LABEL = {"", "n/a", "n.a.", "#n/a", "nan", "-", "--", "---", "–", "—", "?"}
-MISSING = NO_LABEL | {"na", "null", "none"}  # a category may be `Na` or `none`
+NO_LABEL = {"", "n/a", "n.a.", "#n/a", "nan", "null", "-", "--", "---", "–", "—", "?"}
+MISSING = NO_LABEL | {"na", "none"}  # a category may be `Na` or `none`
 DITTO = {'"', "''", "”", "“", "〃", "ditto", "do."}
 AMBIGUOUS = re.compile(r"[+-]?[1-9]\d{0,2}([.,])\d{3}")
 _NUMERIC = re.compile(
@@ -36,12 +36,17 @@ def looks_numeric(cell: str) -> bool:
     return bool(_NUMERIC.fullmatch(cell))
 
 
+def is_no_label(text: str) -> bool:
+    """Whether a category's cell says that it is missing."""
+    return text.lower() in NO_LABEL or text == "NA"
+
+
 def are_words(texts: Collection[str]) -> bool:
     """Whether a column holds a category: some words, and nothing that may be a number or a slip for one."""
-    filled = {text for text in set(texts) if text.lower() not in NO_LABEL and text not in DITTO}
+    filled = {text for text in set(texts) if not is_no_label(text) and text not in DITTO}
     words = all(text[0].isalpha() and not looks_numeric(text) for text in filled)
     slips = any(re.fullmatch(r"(?i)(about|approx\.?|ca\.?) ?[\d.,]+|[ol][.,]\d+", text) for text in filled)
-    return words and not slips and any(text.lower() not in MISSING for text in filled)
+    return words and not slips and any(text == "Na" or text.lower() not in MISSING for text in filled)
 
 
 def decimal_marks(text: str) -> set[str]:

@@ -12,6 +12,7 @@ from icflib.data.placeholders import blank, markers_in
 from icflib.data.readers import bars
 from icflib.data.readers.lookup import Lookup
 from icflib.data.readers.source import Column, key, split_unit
+from icflib.data.readers.table import Table
 from icflib.data.units import PERCENT, conversion
 from icflib.errors import InputError
 
@@ -19,7 +20,8 @@ if TYPE_CHECKING:
     from icflib.data.readers.options import Place
 
 _RULE = re.compile(r"\s*(\d*\.?\d*)\s*\*?\s*(%|sqrt)\s*")
-_HINT = re.compile(r"err|unc|st.*d|sd|sig|σ|sem|var|stat|sys|±|\+|%|c[li]|lo|hi|up|minus|plus", re.IGNORECASE)
+_HINT = re.compile(r"(?i)err|unc|st.*d|s[de]|sig|σ|var|stat|sys|[±+%]|-$|c[li]|conf|lo|hi|up|minus|plus")
+_LEVELS = re.compile(r"c\.?l\.?|conf\.?(idence)?(level)?|(?P<sigmas>n\.?(sigmas?|σ)|coveragefactor)")
 
 
 def error_bars(files: Lookup, name: str, place: Place, column: Column) -> np.ndarray | None:
@@ -27,24 +29,56 @@ def error_bars(files: Lookup, name: str, place: Place, column: Column) -> np.nda
     given, own = files.options.errors.get(name, ""), column.bars
     if own is not None:
         label = files.labels.get(place.datasets[0], "")
-        own = own / bars.heading(bars.remainder(label, re.split(r"[(\[±]", label)[0]) or "").sigmas
+        sigmas = bars.heading(bars.remainder(label, re.split(r"[(\[±]", label)[0]) or "").sigmas
+        own = _at_one_sigma(files, name, own) if sigmas == 1 else own / sigmas
     if isinstance(given, float):
         found = np.full(column.values.shape, given)
     elif isinstance(given, str) and (match := _RULE.fullmatch(given)):
         size, factor = np.abs(column.values), float(match[1] or 1)
         found = factor * np.sqrt(size) if match[2] == "sqrt" else size * factor / 100
-    elif titles := (
-        _chosen(given, name) if given else {} if given is None else _named_after(files, name, place)
-    ):
+    elif titles := _titles(files, given, name, place):
         columns = [_bar(files, title, heading, place, column) for title, heading in titles.items()]
         found = bars.combined(columns, np.asarray(column.values), bool(given), f"{files.path}, {name!r}")
-        sigmas = [f", as {own.sigmas:.3g} standard deviations" for own in titles.values() if own.sigmas != 1]
+        widths = [f", as {own.sigmas:.3g} standard deviations" for own in titles.values() if own.sigmas != 1]
         uneven = ", by the mean of its two sides" * any(own.side for own in titles.values())
-        origin = " and ".join(map(repr, titles)) + "".join(sigmas[:1]) + uneven
+        origin = " and ".join(map(repr, titles)) + "".join(widths[:1]) + uneven
         files.notes.append(f"The error bar of {name!r} is taken from {origin}.")
+        if all(heading.sigmas == 1 for heading in titles.values()):
+            found = _at_one_sigma(files, name, found)
     else:
         return own
     return found if own is None else np.where(np.isnan(own), found, own)
+
+
+def _titles(files: Lookup, given: str | list[str] | None, name: str, place: Place) -> dict[str, bars.Heading]:
+    """The columns that the user chose, or those named after the output, or the `±` that follows it."""
+    if given != "":
+        return _chosen(given, name) if given else {}
+    table, label = files.main, files.labels.get(place.datasets[0], "")
+    found = _named_after(files, name, place)
+    if found or not (files.shots and isinstance(table, Table) and label in table.indices):
+        return found
+    beside = (x for x in table.beside(label) if bars.is_heading(x) and not table.holds_words(x))
+    return {title: bars.heading(title) for title in beside if title not in table.used}
+
+
+def _at_one_sigma(files: Lookup, name: str, found: np.ndarray) -> np.ndarray:
+    """Apply a table's column of confidence levels, or of numbers of standard deviations."""
+    table = files.main
+    for label in table.labels if isinstance(table, Table) else ():
+        title = split_unit(label)[0]
+        if label in table.wanted or not (match := _LEVELS.fullmatch(key(title).removeprefix(key(name)))):
+            continue
+        stated = table.column(label).values
+        if not match["sigmas"]:
+            stated = np.where(stated > 1, stated / 100, stated)
+            if not np.isin(stated[~np.isnan(stated)].round(2), (0.68, 0.8, 0.9, 0.95, 0.96, 0.99, 1.0)).all():
+                continue  # CL is also a coefficient of lift
+            stated = np.array([bars.sigmas_at(x) if x < 1 else np.nan for x in stated])
+        table.used.add(label)
+        files.notes.append(f"The error bar of {name!r} is scaled to one standard deviation by {label!r}.")
+        return (found.T / np.where(stated > 0, stated, 1)).T
+    return found
 
 
 def _chosen(given: str | list[str], name: str) -> dict[str, bars.Heading]:
@@ -72,6 +106,8 @@ def _named_after(files: Lookup, name: str, place: Place) -> dict[str, bars.Headi
         if not (rest := next(filter(None, rests), None)) or _belongs_elsewhere(files, title, stems):
             continue
         own = bars.heading(rest)
+        if own.unknown and (own.unknown.isdigit() or bars.is_heading(title)):
+            continue  # one point of a signal, or a heading that only happens to end like the name
         if own.is_bar and own.unknown:
             files.notes.append(
                 f"{title!r} is not taken for the error bar of {name!r}; name it under `errors` if it is."

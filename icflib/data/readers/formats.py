@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Collection
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -14,7 +15,7 @@ import numpy as np
 
 from icflib.data.readers import arrays, hdf5, text
 from icflib.data.readers.arrays import Arrays, Items
-from icflib.data.readers.source import Column, Source, key
+from icflib.data.readers.source import Column, Source, key, split_unit
 from icflib.data.readers.table import WORKBOOKS, Table
 from icflib.errors import InputError
 
@@ -95,19 +96,51 @@ class Folder(Source):
         for label in filter(None, source.labels):
             alone = len(source.labels) == 1 and key(label) == key(source.path.stem)
             self.members[stem if alone else f"{stem}/{label}"] = source, label
-        if isinstance(source, Table) and not source.has_header:
+        if isinstance(source, Table) and (not source.has_header or self._is_curve(source)):
             self.members[stem] = source, None
+
+    def _is_curve(self, table: Table) -> bool:
+        """Whether a table's name stands for its second column: it has two, and nothing else is so named."""
+        names = [key(split_unit(label)[0]) for label in table.labels]
+        return len(names) == 2 and key(table.path.stem) not in names and self._axis(table) is not None
+
+    def _axis(self, source: Source) -> Column | None:
+        """The first column of a table, if that rises or falls all the way down."""
+        if not isinstance(source, Table) or len(source.rows) < 3 or source.holds_words(source.labels[0]):
+            return None
+        with suppress(InputError):
+            first = source.column(source.labels[0])
+            return first if abs(np.sign(np.diff(first.values)).mean()) == 1 else None
+        return None
 
     def parts(self, label: str) -> list[str]:
         return arrays.path_parts(label)
 
     def column(self, label: str) -> Column:
         source, inner = self.members[label]
-        column = source.whole(False) if inner is None else source.column(inner)
-        assert column is not None
-        if inner is None and 1 in column.values.shape:  # one line, or one number a line
-            return replace(column, values=column.values.ravel(), bars=None, tabular=False)
-        return column
+        stem = label.removesuffix(f"/{inner}")
+        if inner is None:
+            self.used.update(f"{stem}/{own}" for own in source.labels)
+        else:
+            self.used.add(stem)
+        is_curve = inner is None and isinstance(source, Table) and self._is_curve(source)
+        if is_curve or inner is not None:
+            column = replace(source.column(inner or source.labels[1]), is_curve=is_curve)
+            first = source.labels[0]
+            if (
+                inner != first
+                and not self._wanted_by_label.get(f"{stem}/{first}")
+                and (axis := self._axis(source))
+            ):
+                self.used.add(f"{stem}/{first}")
+                self.notes.append(f"Took {first!r}, the first column of its file, for an axis.")
+                column.axes = [axis]
+            return column
+        whole = source.whole(False)
+        assert whole is not None
+        if 1 in whole.values.shape:  # one line, or one number a line
+            return replace(whole, values=whole.values.ravel(), bars=None, tabular=False)
+        return whole
 
     def text(self, label: str) -> list[str]:
         source, inner = self.members[label]

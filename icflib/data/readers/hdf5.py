@@ -29,6 +29,8 @@ def _text(attributes: Mapping[str, Any], *names: str) -> str:
 
 def read_hdf5(path: Path, wanted: Collection[str]) -> Items | Dataset:
     """Every dataset, and those attributes of groups that are `wanted`."""
+    import hdf5plugin  # noqa: F401  It teaches h5py the Blosc, LZ4 and Zstandard compressions.
+
     items: Items = {}
     frames: list[str] = []
     keys = {key(name.split("/")[-1]) for name in wanted}

@@ -8,7 +8,7 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
 
-from icflib.data.readers import cells
+from icflib.data.readers import bars, cells
 from icflib.data.readers.source import NAME_COLUMNS, key, numbered, split_unit
 from icflib.data.readers.text import Row
 from icflib.data.units import is_unit
@@ -19,6 +19,7 @@ SAMPLE = 20  # rows that a header is tried on
 COMMENT = re.compile(r"\s*(#(?!N/A|[A-Z/0]+[!?])|!|%|//)")
 _TAG = re.compile(r"\s*(?:#+|!|%|//)\s*(?:(?:columns|fields|variables)\b\s*[:=]?\s*)?", re.IGNORECASE)
 _PROSE = {"vs", "vs.", "versus", "against", "of", "and", "the", "for", "with", "over", "from"}
+_PLAINLY_A_BAR = re.compile(r"err|unc|std|dev|[±+\d]", re.IGNORECASE)
 Rows = Callable[[str, int], Iterator[Row]]  # the rows under a separator, from the line with this index on
 
 
@@ -127,12 +128,16 @@ def by_names(
     if not (found := _candidates(rows, separators, keys, starts)):
         return None
     best = max(found, key=lambda header: (header.rank, -header.line))
+    repeats = (own for own in found if own.labels == best.labels and own.rank[0] >= best.rank[0])
+    best = max(repeats, key=lambda own: (-own.line, own.rank))
     for other in found:
         if other.line == best.line or other.labels == best.labels or not other.rank[0]:
             continue
+        is_names = not any(map(cells.looks_numeric, other.labels))
+        if not is_names and other.line > best.line:  # a row of data, such as that of shot A beside an input a
+            continue
         above = islice(rows(other.separator, other.line), max(0, best.line - other.line - 1))
         full = (row for _, row in above if len(row) >= len(other.labels) and not COMMENT.match(row[0]))
-        is_names = not any(map(cells.looks_numeric, other.labels))
         has_rows = is_names and any(any(map(cells.looks_numeric, row)) for row in full)
         if (
             has_rows
@@ -193,6 +198,21 @@ def by_numbers(rows: Rows, separators: Sequence[str]) -> Header | None:
 
 def _names_rows(row: list[str]) -> bool:
     return key(row[0]) in map(key, NAME_COLUMNS)
+
+
+def is_nameless(label: str) -> bool:
+    """Whether a heading only makes sense for the column before it. A plain `sigma` may be a quantity."""
+    return key(label) in ("unit", "units") or bars.is_heading(label) and bool(_PLAINLY_A_BAR.search(label))
+
+
+def with_owners(labels: list[str]) -> list[str]:
+    """Tell apart repeated headings such as `error`, by the name of the column that each follows."""
+    count, owner, found = Counter(labels), "", []
+    for label in labels:
+        if not (nameless := count[label] > 1 and is_nameless(label)):
+            owner = split_unit(label)[0]
+        found.append(f"{owner} {label}" if nameless else label)
+    return found
 
 
 def _groups(row: Sequence[str]) -> list[str]:

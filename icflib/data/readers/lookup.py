@@ -54,6 +54,10 @@ def _arranged(column: Column, place: Place, where: str) -> Column:
         raise InputError(
             f"{where} has several columns for each run. Choose one, as {{dataset: ..., column: 1}}."
         )
+    if column.is_curve:
+        if place.column not in (None, 1, -1):
+            raise InputError(f"{where} is a curve, whose first column is its axis and needs no name.")
+        return column
     if place.model_fields_set != {"dataset"}:  # an array's unit is not that of each of its columns
         column = replace(column, axes=(), unit=column.unit * (place.column is None))
     try:
@@ -70,6 +74,11 @@ def _natural(name: str) -> list[Any]:
     return [int(part) if index % 2 else part for index, part in enumerate(re.split(r"(\d+)", name))]
 
 
+def _plain(name: str) -> str:
+    """`run_007` as `7`."""
+    return re.sub(r"^(run|shot|case|sim|job)?[ _-]?0*(?=.)", "", name.casefold())
+
+
 class Lookup:
     """The open files. Rows have `names`, if any; those of shots, and beside other files, must differ."""
 
@@ -82,7 +91,7 @@ class Lookup:
         shots: bool,
     ) -> None:
         self.sources, self.main, self.options = sources, sources[0], options
-        self.path, self.notes, self.unique = self.main.path, self.main.notes, shots or len(sources) > 1
+        self.path, self.notes, self.shots = self.main.path, self.main.notes, shots
         self.labels: dict[str, str] = {}  # a label that each dataset was found under
         self.runs, self.names_column = self._runs(self.main), ""
         self.scan, self.length, self.dimension = None, len(self.runs), ""
@@ -160,7 +169,8 @@ class Lookup:
 
     def _distinct(self, source: Source, names: list[str]) -> list[str]:
         names = [name or source.place(row) for row, name in enumerate(names)]
-        if self.unique and (twice := [name for name, count in Counter(names).items() if count > 1]):
+        twice = [name for name, count in Counter(names).items() if count > 1]
+        if twice and (self.shots or len(self.sources) > 1):
             places = some([source.place(row) for row, name in enumerate(names) if name == twice[0]])
             raise InputError(
                 f"{source.path}: {twice[0]!r} names more than one row ({places}). Give each "
@@ -181,7 +191,11 @@ class Lookup:
         if as_text or as_text is None and source.holds_words(label):
             values = np.array(source.text(label), dtype=str)
             return Column(values.squeeze())
-        column = source.column(label)
+        try:
+            column = source.column(label)
+        except InputError as error:
+            hint = " If it is a category, list it under `categories`." * (as_text is None)
+            raise InputError(f"{error}{hint}") from None
         last = source.parts(label)[-1]
         if key(last) == key(name) and column.unit == split_unit(last)[1]:
             column.unit = ""  # the brackets belong to the name, as in `Output 1 (T)`
@@ -215,14 +229,14 @@ class Lookup:
         numbers, units, labels = zip(*family)
         if len(set(numbers)) < len(numbers) or len(set(units)) > 1:
             raise InputError(f"{where} could be several of {some(labels)}. List its columns under `rename`.")
-        column = stacked([self._read(source, label, name, False) for label in labels], where, -1)
-        if any(split_unit(label)[1][:1].isdigit() for label in labels):  # `s (400 nm)` gives no unit of s
-            column.unit = ""
+        columns = [self._read(source, label, name, False) for label in labels]
+        if not numbered(split_unit(source.parts(labels[0])[-1])[0]):  # `s (400 nm)` gives no unit of s
+            columns = [replace(column, unit="") for column in columns]
+        column = stacked(columns, where, -1)
         if units[0] or numbers[0] not in (0, 1) or np.any(np.diff(numbers) != 1):
             column.axes = [Column(np.array(numbers), units[0])]
-        self.notes.append(
-            f"Read {name!r} as a signal, from the {len(labels)} columns {labels[0]} to {labels[-1]}."
-        )
+        if name:
+            self.notes.append(f"Read {name!r} as a signal, from the columns {labels[0]} to {labels[-1]}.")
         return column
 
     def _by_run(self, source: Source, dataset: str) -> dict[str, str]:
@@ -235,6 +249,9 @@ class Lookup:
         pairs = [
             (runs[x.casefold()], label) for label, parts in paths for x in parts[:-1] if x.casefold() in runs
         ]
+        if not pairs and len(plain := {_plain(x): name for x, name in runs.items()}) == len(runs):
+            folders = ((_plain(x), label) for label, parts in paths for x in parts[:-1])
+            pairs = [(plain[x], label) for x, label in folders if x in plain]
         for form in (
             [dataset]
             if "{name}" in dataset
@@ -290,7 +307,7 @@ class Lookup:
             return self.scan.unrolled(column, name, where)
         apart = theirs is not None
         if source is not self.main and (self.names is None or self.options.arrays_in_order):
-            self.notes.append(f"Rows of {source.path.name} are matched by their order.")
+            self._check_order(source)
             theirs = None
         elif (
             source is not self.main and (theirs := theirs or self._names(source)) is None and self.length > 1
@@ -307,6 +324,20 @@ class Lookup:
         if len(column.values) != count or not count:
             raise InputError(f"{where} has {len(column.values)} rows, not {count or 'one or more'}.")
         return column if theirs is None or theirs == self.names else self._by_name(column, theirs, source)
+
+    def _check_order(self, side: Source) -> None:
+        """Stop if a column of both tables, such as `case`, shows that their rows are in other orders."""
+        if (note := f"Rows of {side.path.name} are matched by their order.") in self.notes:
+            return
+        self.notes.append(note)
+        if isinstance(side, Table) and isinstance(self.main, Table) and not self.options.arrays_in_order:
+            for label in filter(self.main.indices.__contains__, side.labels):
+                ours, theirs = self.main.text(label), side.text(label)
+                if ours != theirs and sorted(set(ours)) == sorted(theirs):
+                    raise InputError(
+                        f"{self.path} and {side.path} list {label!r} in different orders. To match their "
+                        f"rows by it, set `names` to {label!r}; to match as they stand, `arrays_in_order`."
+                    )
 
     def _runs_first(self, column: Column, count: int, where: str) -> Column:
         shape, index = column.values.shape, 0
@@ -359,7 +390,7 @@ class Lookup:
         """What the unread columns, arrays and groups can be asked for as."""
         found: dict[str, None] = {}
         for source in self.sources:
-            members = {label: numbered(label) for own in source.families.values() for *_, label in own}
+            members = {label for own in source.families.values() for *_, label in own}
             for label in source.unused():
                 parts = source.parts(label)
                 if as_paths:
@@ -369,7 +400,7 @@ class Lookup:
                 elif len(parts) > 1 and bars.is_heading(parts[-2]):  # err/yield
                     found["/".join(parts[-2:])] = None
                 else:
-                    own = members.get(label)
+                    own = numbered(parts[-1]) if label in members else None
                     found |= dict.fromkeys([*parts[-2:], *([own[0]] if own else [])])
         return list(found)
 

@@ -41,8 +41,12 @@ def _name(node: h5py.HLObject, default: str) -> str:
 
 
 def _values(source: h5py.Dataset) -> np.ndarray:
-    if "PSEUDOATOM" not in source.attrs:
-        return np.asarray(source[()])
+    if "PSEUDOATOM" not in source.attrs:  # read with no conversion, which h5py lacks for PyTables' booleans
+        values = np.empty(source.shape, source.dtype)
+        if source.dtype.hasobject:
+            return np.asarray(source[()])
+        source.id.read(h5py.h5s.ALL, h5py.h5s.ALL, values, source.id.get_type())
+        return values
     _, shape, _, _, entries = _decoded(source[0]).state
     entries = [None if isinstance(entry, _Inert) else entry for entry in entries]
     return np.array(entries, dtype=object).reshape(shape)
@@ -68,7 +72,7 @@ def frame_columns(group: h5py.Group) -> dict[str, np.ndarray]:
 
 def _table_columns(group: h5py.Group) -> dict[str, np.ndarray]:
     table = group["table"]
-    records, columns = table[()], {}
+    records, columns = _values(table), {}
     if name := _decoded(group.attrs["info"]).get("index", {}).get("index_name"):
         columns[str(name)] = records["index"]
     for field in _decoded(group.attrs["values_cols"]):

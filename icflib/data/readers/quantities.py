@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import re
+import unicodedata
 from collections import Counter
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -13,6 +15,7 @@ import numpy as np
 from icflib.data import conversion, placeholders, resampling, units
 from icflib.data.dataset import Dataset, is_category
 from icflib.data.readers import cells
+from icflib.data.readers.bars import is_heading
 from icflib.data.readers.error_bars import error_bars
 from icflib.data.readers.formats import Folder, open_source
 from icflib.data.readers.lookup import Lookup
@@ -121,13 +124,8 @@ class Quantities:
         if is_category(column.values):
             return Column(self._category(name, column.values))
         label = self.files.labels.get(place.datasets[0], "")
-        if (
-            name in self.options.rename
-            and label == place.dataset
-            and column.unit
-            and not units.is_unit(column.unit)
-        ):
-            column.unit = ""  # the brackets only tell columns apart, as in `yield (measured)`
+        if name in self.options.rename and label == place.dataset:
+            column.unit = self._unit_in(label, column.unit, name)
         column.unit = self.options.units.get(name, column.unit)
         if np.any(column.percent) and column.unit not in units.PERCENT:
             as_written = not column.unit and self.expected.units.get(name) in units.PERCENT
@@ -137,6 +135,15 @@ class Quantities:
                 None if column.bars is None else column.bars / divisor,
             )
         return column
+
+    def _unit_in(self, label: str, unit: str, name: str) -> str:
+        """The unit of a column that `rename` spells out in full, such as `BT (ps) corrected`.
+
+        Brackets that hold no unit only tell columns apart, unless a unit is expected: it may be misspelt.
+        """
+        given = [unit, *re.findall(r"[(\[]([^()\[\]]+)[)\]]", label)]
+        known = (x for x in given if x and not is_heading(x) and not x.isdigit() and units.is_unit(x))
+        return next(known, unit if self.expected.units.get(name) else "")
 
     def _fetch_unnamed(self, name: str) -> Column | None:
         """The one missing quantity, from `arrays` that are just one stack, or a file for each run."""
@@ -158,9 +165,10 @@ class Quantities:
         distinct, first, where = np.unique(values, return_index=True, return_inverse=True)
         levels, labels = self.expected.levels.get(name), []
         for label, row in zip(distinct.tolist(), first):
-            alike = [x for x in levels or labels if key(x) == key(label)]
+            label = unicodedata.normalize("NFC", label)
+            alike = [x for x in levels or labels if key(x).rstrip(".") == key(label).rstrip(".")]
             place = f"{self.path}, {self.files.place(row)}: {name!r} is {label!r}"
-            if label.lower() in cells.NO_LABEL and label not in (levels or ()):
+            if cells.is_no_label(label) and label not in (levels or ()):
                 label = ""
             elif label in cells.DITTO:
                 raise InputError(f"{place}, a ditto mark. Write the value out.")
@@ -168,7 +176,7 @@ class Quantities:
                 if len(alike) != 1:
                     raise InputError(f"{place}, which no simulation has. They have: {some(levels)}.")
                 label = alike[0]
-            elif not levels and alike and name not in self.options.categories:
+            elif not levels and alike and label not in alike and name not in self.options.categories:
                 raise InputError(
                     f"{place}, and elsewhere {alike[0]!r}. Spell them alike or, if they differ, "
                     "list it under `categories`."
@@ -300,7 +308,9 @@ class Quantities:
         """The notes of every file, and what was not read from each."""
         notes = [note for source in self.files.sources for note in source.notes]
         for source in self.files.sources:
-            if unused := source.unused():
+            runs = set(self.files.names or ()) if not isinstance(source, Table) else set()
+            paths = (("*" if part in runs else part for part in source.parts(x)) for x in source.unused())
+            if unused := list(dict.fromkeys(map("/".join, paths))):
                 notes.append(f"Not read from {source.path.name}: {some(unused)}.")
         return list(dict.fromkeys(notes))
 

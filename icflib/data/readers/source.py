@@ -20,7 +20,7 @@ from icflib.errors import InputError, some
 
 NAME_COLUMNS = ("shot", "shot name", "shot id", "shot number", "name", "names", "id", "run", "run id")
 _UNIT = re.compile(
-    r"(.+?)\s*(?:[(\[（](.*)[)\]）]| / (.+)|[/ ]([x×]? ?(?:10[\^⁰¹²³⁴⁵⁶⁷⁸⁹⁻]|1[eE])\S*))", re.DOTALL
+    r"(.+?)\s*(?:[(\[（](.*)[)\]）]| / (.+)|[/ ]([x×]? ?(?:10[\^⁰¹²³⁴⁵⁶⁷⁸⁹⁻]|1[eE])[^(\[]*))", re.DOTALL
 )
 _NUMBERED = re.compile(
     r"(.*?)[\s_@=(\[]*((?:(?<![^\W_])-)?\d*\.?\d+(?:[eE][+-]?\d+)?)[\s_]*([^\d()]*?)[)\]]?"
@@ -47,7 +47,8 @@ def numbered(label: str) -> tuple[str, float, str] | None:
 
     A heading that is only a number has the name `*`.
     """
-    for text in (label, split_unit(label)[0]):
+    plain, unit = split_unit(label)
+    for text in [plain] if re.match(r"\W?(10\^|1e)", unit) else [label, plain]:
         if match := _NUMBERED.fullmatch(text):
             name, after = match[1] or "*", match[3]
             return (
@@ -69,6 +70,7 @@ class Column:
     axes: Sequence[Column | None] = ()  # the coordinates of the last dimensions, where the file has them
     dimensions: Sequence[str] = ()  # the name of each dimension, likewise
     tabular: bool = False  # whether the last dimension counts the columns of a table
+    is_curve: bool = False  # whether it is a whole table of two columns, the first of which is its axis
     empty: np.ndarray | None = None  # which of a table's cells hold nothing at all
     ragged: bool = False  # whether shorter rows were filled up with NaN
 
@@ -88,6 +90,7 @@ def stacked(columns: Sequence[Column], where: str, axis: int = 0) -> Column:
     unit = next((column.unit for column in columns if column.unit), "")
     values, errors = zip(*(convert(np.asarray(c.values), c.bars, c.unit, unit, where) for c in columns))
     found = Column(stack(values), unit, tabular=first.tabular or bool(axis), ragged=len(shapes) > 1)
+    found.is_curve = first.is_curve
     if any(own is not None for own in errors):
         found.bars = stack(errors)
     if any(np.any(column.percent) for column in columns):
@@ -187,7 +190,7 @@ class Source:
         """For each name that several numbered labels share: their coordinates, its unit and the labels."""
         found = defaultdict(list)
         for label in self.labels:
-            if len(self.parts(label)) == 1 and (own := numbered(label)):
+            if len(parts := self.parts(label)) <= 2 and (own := numbered(parts[-1])):
                 found[key(own[0])].append((own[1], own[2], label))
         return {name: sorted(members) for name, members in found.items() if len(members) > 1}
 
@@ -214,5 +217,6 @@ class Source:
         """The error for a name that the file lacks."""
         near = " or ".join(map(repr, self.near(name)[:3]))
         hint = f"Is it {near}?" if near else f"It has: {some([x for x in self.labels if x]) or 'nothing'}."
+        otherwise += " (to '*' for the columns that are headed by numbers)" * ("*" in self.families)
         fix = f"Correct the name, or map it with `rename`{otherwise}."
         return InputError(f"{self.path} has nothing named {name!r}. {hint} {fix}")

@@ -16,16 +16,20 @@ from icflib.errors import InputError
 
 SUMMARY = re.compile(
     r"\s*((grand |sub)?totals?|sums?|means?|averages?|avg|medians?|min(imum)?|max(imum)?|count|σ|sigma"
-    r"|var(iance)?|s[. ]?d|sem|(st|std|standard)[. _]*(dev(iation)?|err(or)?)?)"
-    r"\.?( \(.*\)| of .*| values?)?:?\s*$",
+    r"|rms|range|uncertaint(y|ies)|var(iance)?|s[. ]?d|sem|(st|std|standard)[. _]*(dev(iation)?|err(or)?)?)"
+    r"\.?( \(.*\)| of .*| values?| ?(±|\+/-).*)?:?\s*$",
     re.IGNORECASE,
 )
 LAST = 4  # rows at the end that are tested even without such a name
 
 
+def _text(cell: str) -> str:
+    return re.split(r"±|\+/-", cell)[0].strip().replace(",", ".")
+
+
 def _number(row: list[str], index: int) -> float:
     try:
-        return float(row[index].replace(",", "."))
+        return float(_text(row[index]))
     except (ValueError, IndexError):
         return nan
 
@@ -34,17 +38,17 @@ def _statistics(rows: Sequence[Row], index: int) -> np.ndarray:
     """A column's mean, sum and two standard deviations, and then its other usual summaries."""
     x = np.array([_number(row, index) for _, row in rows])
     if not len(x := x[np.isfinite(x)]):
-        return np.full(10, nan)
+        return np.full(12, nan)
     with warnings.catch_warnings(action="ignore"):  # one row has no spread
         spread = x.std(ddof=1)
         others = [np.median(x), x.min(), x.max(), len(x), spread**2, spread / np.sqrt(len(x))]
-        return np.array([x.mean(), x.sum(), spread, x.std(), *others])
+        return np.array([x.mean(), x.sum(), spread, x.std(), *others, np.ptp(x), np.sqrt(np.mean(x**2))])
 
 
 def _agreement(row: list[str], index: int, statistics: np.ndarray, strict: bool) -> np.ndarray:
     """Which statistics the cell shows, to its last digit. If `strict`, that digit must be a telling one."""
     try:
-        digit = 10.0 ** int(Decimal(row[index].replace(",", ".")).as_tuple().exponent)
+        digit = 10.0 ** int(Decimal(_text(row[index])).as_tuple().exponent)
     except (InvalidOperation, ValueError, OverflowError):
         return np.zeros(len(statistics), bool)
     tolerance = min(digit / 2, 0.05 * statistics[2]) if strict else digit / 2
@@ -81,9 +85,24 @@ def summary_lines(rows: list[Row], ours: Sequence[int], names: int | None) -> se
                 f"line {line} is either a run named {named[line].strip()!r}, or a summary whose numbers do "
                 "not match the rows above. Rename the run, or remove the summary."
             )
+    if named and (names or 0) not in numeric and (names or 0) not in words:
+        _refuse_among_summaries(runs, min(named), names or 0)
     for count in range(max(2, len(runs) - LAST), len(runs)):
         _refuse_unnamed(runs[:count], runs[count], numeric)
     return set(named)
+
+
+def _refuse_among_summaries(runs: list[Row], first: int, names: int) -> None:
+    """A row under a summary, such as `N`, whose name has no digit although those of all runs above do."""
+    numbered = [(line, row, any(map(str.isdigit, "".join(row[names : names + 1])))) for line, row in runs]
+    above = [has_digit for line, _, has_digit in numbered if line < first]
+    for line, row, has_digit in numbered if above and all(above) else ():
+        if not has_digit:
+            name = "".join(row[names : names + 1])
+            raise InputError(
+                f"line {line} is either a run named {name!r}, or a summary like that in line {first}. "
+                "Remove it or, if it is a run, move it to the top."
+            )
 
 
 def _refuse_unnamed(above: list[Row], entry: Row, numeric: Sequence[int]) -> None:

@@ -3,20 +3,22 @@
 from __future__ import annotations
 
 import re
+import warnings
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from functools import cached_property, partial
-from itertools import islice
+from itertools import islice, takewhile
 from pathlib import Path
 
 import numpy as np
 
 from icflib.data.readers import cells, header, text
-from icflib.data.readers.header import COMMENT, Header
+from icflib.data.readers.header import COMMENT, Header, with_owners
 from icflib.data.readers.source import NAME_COLUMNS, Column, Source, key, split_unit, stacked
 from icflib.data.readers.summaries import SUMMARY, summary_lines
 from icflib.data.readers.text import Row
 from icflib.data.readers.workbooks import read_sheets
+from icflib.data.units import is_unit
 from icflib.errors import InputError, some
 
 WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
@@ -32,6 +34,12 @@ def _unescaped(cell: str) -> str:
 
 def _sheet_rows(rows: list[Row], separator: str, start: int) -> Iterator[Row]:
     return islice(rows, start, None)
+
+
+def warn_of_skipped_rows(notes: Sequence[str]) -> None:
+    """For a caller that returns no notes."""
+    if skipped := [note for note in notes if note.startswith("Skipped")]:
+        warnings.warn(" ".join(skipped), stacklevel=3)
 
 
 class Table(Source):
@@ -71,6 +79,7 @@ class Table(Source):
         for index, label in enumerate(self.labels):
             if not label and any(row[index].strip() for row in self.rows):
                 self.labels[index] = f"column {index + 1}"
+        self.labels = with_owners(self.labels)
         self.indices = {label: index for index, label in enumerate(self.labels)}
 
     # Finding the header
@@ -90,6 +99,8 @@ class Table(Source):
         if (found := header.by_numbers(rows, separators)) is not None:
             if self.given and len(self.given) != len(found.labels):
                 raise InputError(f"has {len(found.labels)} columns, but `header` names {len(self.given)}.")
+            if any(found.labels):
+                self.notes.append(f"Skipped line {found.line} of {self.path.name}, as `header` replaces it.")
             found.labels = list(self.given or [""] * len(found.labels))
         return found
 
@@ -250,7 +261,7 @@ class Table(Source):
             return super().absent(name, otherwise)
         return InputError(
             f"{self.path} has no header, and so nothing named {name!r}. Name its {len(self.labels)} columns "
-            "under `header`."
+            f"under `header` or, if all are one signal, map it to {self.path.stem!r} with `rename`."
         )
 
     def place(self, row: int) -> str:
@@ -293,13 +304,36 @@ class Table(Source):
         first = self._cells(label)[0]
         return not cells.looks_numeric(first) and cells.are_words(self.text(label))
 
+    def beside(self, label: str) -> list[str]:
+        """The columns right after `label` whose headings, such as `±` or `unit`, name no quantity."""
+        after = self.labels[self.indices[label] + 1 :][:4]
+        return list(
+            takewhile(lambda x: header.is_nameless(x) and key(split_unit(x)[0]) not in self.keys, after)
+        )
+
+    def _unit(self, label: str) -> str:
+        """From the heading, or from a column of units. That must give one unit for all rows."""
+        name, unit = split_unit(label)
+        titles = [x for x in self.beside(label) if key(x) in ("unit", "units")]
+        titles += [x for word in ("unit", "units") for x in self._labels_by_key.get(key(name + word), ())]
+        for title in (x for x in titles if x not in self.wanted):
+            rows = {
+                text: row for row, text in enumerate(self.text(title)) if text.lower() not in cells.MISSING
+            }
+            if any(is_unit(text) and not cells.looks_numeric(text) for text in rows):
+                self.used.add(title)
+                unit = unit or next(iter(rows))
+                if other := [row for text, row in rows.items() if text != unit]:
+                    raise self._fault(other[0], title, f"is not {unit!r}. Give all of {name!r} in one unit")
+        return unit
+
     def column(self, label: str) -> Column:
         texts = self._cells(label)
         try:
             column = cells.parse_all(texts, self._decimal(texts), bool(self.stated))
         except cells.Unreadable as error:
             raise self._fault(error.args[0], label, error.args[1]) from None
-        column.unit, column.empty = split_unit(label)[1], np.isnan(column.values)
+        column.unit, column.empty = self._unit(label), np.isnan(column.values)
         column.empty[column.empty] = [
             not self.rows[i][self.indices[label]].strip() for i in np.flatnonzero(column.empty)
         ]

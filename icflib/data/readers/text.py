@@ -22,11 +22,10 @@ def read_lines(path: Path, encoding: str | None) -> list[str]:
 
     try:
         raw = path.read_bytes()
-        text = (
-            raw.decode(encoding)
-            if encoding
-            else UnicodeDammit(raw, user_encodings=["utf-8", "cp1252"]).unicode_markup
-        )
+        if encoding or not raw:
+            text: str | None = raw.decode(encoding or "utf-8")
+        else:
+            text = UnicodeDammit(raw, user_encodings=["utf-8", "cp1252"]).unicode_markup
     except (OSError, LookupError, UnicodeError) as error:
         raise InputError(f"Cannot read {path} with `encoding` {encoding!r}: {error}.") from None
     return re.findall(r"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+", (text or "").removeprefix("\ufeff"))
