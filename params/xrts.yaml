@@ -1,6 +1,5 @@
-# X-ray Thomson scattering at the paper's budgets: allow an hour on one core. See docs/sampling.md.
+# X-ray Thomson scattering at the paper's numbers of runs. See docs/sampling.md for how long it takes.
 notebooks: [6]
-xrts_runs: 387
 xrts_budget: 774
 xrts_epochs: 240
 xrts_steps: 12000
@@ -9,4 +8,4 @@ xrts_validation: 3000
 xrts_test: 4000
 xrts_more_random: [774, 1548]
 xrts_seeds: 5
-xrts_paper_seeds: 3
+xrts_paper_seeds: 1

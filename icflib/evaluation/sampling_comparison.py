@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import torch
 
 from icflib.data import files
 from icflib.data.checkpoints import Checkpoint
@@ -34,7 +35,10 @@ def signal_mse(model: Model, test: Dataset) -> float:
 
 @dataclass
 class SamplingComparison:
-    """No method sees `test`. Only the paper's network uses `validation`, which is outside its budget."""
+    """No method sees `test`. Only the paper's network uses `validation`, which is outside its budget.
+
+    The networks train on `device`. The default emulator's fits are too small for a GPU.
+    """
 
     problem: SamplingProblem | Pool
     test: Dataset
@@ -60,12 +64,13 @@ class SamplingComparison:
 
     def _campaigns(self, points: str, sizes: Sequence[int], seed: int) -> Iterator[Campaign]:
         space, logged = self.problem.space, self.problem.log_outputs
-        campaign = Campaign(None, space.bounds, space.log, seed, log_outputs=logged, device=self.device)
+        campaign = Campaign(None, space.bounds, space.log, seed, log_outputs=logged, device="cpu")
+        design: Any = None if points == "chosen" else self._design(points, max(sizes), seed)
         for size in sorted(set(sizes)):
             if points == "chosen":
                 campaign.run(self.problem.simulate, size)
             else:
-                campaign.tell(self._design(points, size, seed)[len(campaign) :])
+                campaign.tell(design[len(campaign) : size])
             yield campaign
 
     def curve(self, points: str, sizes: Sequence[int], seed: int) -> dict[str, Any]:
@@ -93,11 +98,10 @@ class SamplingComparison:
         if validation is None or not isinstance(problem, SamplingProblem):
             raise InputError("The paper's method needs a simulator and validation runs.")
 
+        @torch.backends.cudnn.flags(enabled=True, allow_tf32=False)  # the errors are near TF32's rounding
         def work() -> dict[str, Any]:
-            start, shared = (
-                time.process_time(),
-                (validation, schedule, problem.log_outputs, seed, self.device),
-            )
+            start = time.process_time()
+            shared = validation, schedule, problem.log_outputs, seed, self.device
             if points == "chosen":
                 outcome = paper.algorithm_1(problem.space, problem.simulate, runs, *shared)
             else:

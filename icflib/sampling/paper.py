@@ -16,11 +16,12 @@ from torch import Tensor
 
 from icflib.data.dataset import Dataset
 from icflib.data.scaling import Scaling
+from icflib.emulator.components import PrincipalComponents
 from icflib.errors import InputError
 from icflib.model.base import Model, spread_from_state, spread_state, tensors
 from icflib.model.prediction import Spread
 from icflib.model.space import Space
-from icflib.runtime import choose_device, progress
+from icflib.runtime import choose_device, one_thread, progress
 from icflib.sampling.blocks import Blocks
 from icflib.sampling.network import SpectrumNetwork
 from icflib.sampling.training import campaign_scaling
@@ -46,7 +47,11 @@ class Schedule:
 
 @dataclass
 class NetworkModel(Model):
-    """One of the paper's networks as a model of one signal. Its spread comes from the validation runs."""
+    """One of the paper's networks as a model of one signal. Its spread comes from the validation runs.
+
+    It has the default emulator's targets: signals that share a `peak` above `zero` are learned with a mean
+    of 1, and divided by their peak afterwards.
+    """
 
     scaling: Scaling
     network: SpectrumNetwork
@@ -54,12 +59,29 @@ class NetworkModel(Model):
     size: float
     device: torch.device
     spread: dict[str, Spread] = field(default_factory=dict)
+    zero: float = 0.0
+    peak: float | None = None
+
+    def encode(self, y: Tensor) -> Tensor:
+        """From scaled signals to what the network should give."""
+        y = y if self.peak is None else (y - self.zero) / (y - self.zero).mean(1, keepdim=True)
+        return (y - self.offset) / self.size
+
+    def weights(self, y: Tensor) -> Tensor:
+        """`(N, 1)`: makes the squared error of each encoded signal count as it will once decoded."""
+        weights = torch.ones_like(y[:, :1]) if self.peak is None else (y - self.zero).mean(1, True).square()
+        return weights / weights.mean()
+
+    def decode(self, given: Tensor) -> Tensor:
+        y = self.offset + self.size * given
+        return y if self.peak is None else self.zero + self.peak * y / y.amax(1, keepdim=True)
 
     def scaled(self, u: Tensor, fields: Sequence[str]) -> dict[str, Tensor]:
-        return {next(iter(self.scaling.fields)): self.offset + self.size * self.network(u.float())}
+        return {next(iter(self.scaling.fields)): self.decode(self.network(u.float()))}
 
     def state(self) -> dict[str, Any]:
         parts = {"weights": self.network.state_dict(), "offset": self.offset, "size": self.size}
+        parts |= {"zero": self.zero, "peak": self.peak}
         return {"scaling": self.scaling.state(), "spread": spread_state(self.spread), **parts}
 
     @classmethod
@@ -67,7 +89,8 @@ class NetworkModel(Model):
         scaling, offset = Scaling.from_state(state["scaling"]), tensors(state["offset"], device)
         network = _network(len(scaling.inputs), len(offset), 0, device)
         network.load_state_dict(tensors(state["weights"]))
-        return cls(scaling, network, offset, state["size"], device, spread_from_state(state["spread"]))
+        spread, peak = spread_from_state(state["spread"]), (state.get("zero", 0.0), state.get("peak"))
+        return cls(scaling, network, offset, state["size"], device, spread, *peak)
 
 
 def _network(inputs: int, length: int, seed: int, device: torch.device) -> SpectrumNetwork:
@@ -87,7 +110,10 @@ class Trainer:
         self.scaling, self.schedule, self.rng, self.device = scaling, schedule, rng, choose_device(device)
         u, y = self.arrays(start)
         network = _network(u.shape[1], y.shape[1], int(rng.integers(2**31)), self.device)
-        self.model = NetworkModel(scaling, network, y.mean(0), float((y - y.mean(0)).std()), self.device)
+        code, _ = PrincipalComponents.fit(scaling.fields[scaling.outputs[0]], y, True)
+        self.model = NetworkModel(scaling, network, 0 * y[0], 1.0, self.device, {}, code.zero, code.peak)
+        y = self.model.encode(y)
+        self.model.offset, self.model.size = y.mean(0), float((y - y.mean(0)).std())
         self.optimiser = torch.optim.Adam(network.parameters(), betas=(0.9, 0.99), fused=True)
         self.steps, self.span = 0, scaling.fields[scaling.outputs[0]].span
 
@@ -97,21 +123,23 @@ class Trainer:
         return u.float().to(self.device), y.float().to(self.device)
 
     def train(self, data: Dataset, steps: int) -> float:
-        """Take Adam steps on random batches, and return their mean squared error."""
+        """Take Adam steps on random batches, and return the mean squared error of the last 64."""
         (u, y), model, total = self.arrays(data), self.model, self.schedule.steps
-        y, losses = (y - model.offset) / model.size, []
-        for rows in torch.from_numpy(self.rng.integers(len(u), size=(steps, self.schedule.batch))):
+        batches = torch.from_numpy(self.rng.integers(len(u), size=(steps, self.schedule.batch))).to(u.device)
+        targets, weights, given = model.encode(y), model.weights(y), []
+        for rows in batches:
             self.steps += 1
             done = min(self.steps / total, 1)
             share = min(done / 0.02, 0.002 + (1 + np.cos(np.pi * done)) / 2)
             self.optimiser.param_groups[0]["lr"] = self.schedule.rate * share
             self.optimiser.zero_grad()
-            loss = (model.network(u[rows]) - y[rows]).square().mean()
-            loss.backward()
-            losses.append(loss.detach())
+            guess = model.network(u[rows])
+            ((guess - targets[rows]).square() * weights[rows]).mean().backward()
+            given = [*given[-63:], guess.detach()]
             torch.nn.utils.clip_grad_norm_(model.network.parameters(), 1.0, foreach=True)
             self.optimiser.step()
-        return float(torch.stack(losses).mean()) * (model.size * self.span) ** 2
+        errors = model.decode(torch.cat(given)) - y[batches[-len(given) :].flatten()]
+        return float(errors.square().mean()) * self.span**2
 
     @torch.no_grad()
     def predict(self, u: Tensor) -> Tensor:
@@ -175,6 +203,7 @@ def _training(data: Dataset, epoch: int, plan: Schedule) -> tuple[Dataset, int]:
     return data, max(1, round(share * (plan.all_every - (plan.all_every - 1) / 5)))
 
 
+@one_thread()
 def algorithm_1(
     space: Space,
     simulate: Callable[[dict[str, np.ndarray]], Mapping[str, Any]],
@@ -227,6 +256,7 @@ def algorithm_1(
     return TrainedNetwork(best[1].finished(validation), data, np.array(losses))
 
 
+@one_thread()
 def train_network(
     space: Space,
     data: Dataset,

@@ -23,7 +23,7 @@ from icflib.runtime import device_for, one_thread
 from icflib.sampling import acquisition
 from icflib.sampling.aim import Aim
 from icflib.sampling.ledger import DONE, FAILED, MISSHAPEN, PENDING, Ledger
-from icflib.sampling.training import campaign_scaling, floored
+from icflib.sampling.training import campaign_scaling, floored, unvaried
 
 CANDIDATES = 6144
 REFERENCE = 4096  # evenly spread points, over which errors are averaged
@@ -107,6 +107,20 @@ class Proposal:
             return pool
         if len(self.ledger.rows(DONE)) < starting_runs(self.space) or self._complete.sum() < 6:
             return self._start(count, pool, spacing)
+        if rule or not (flat := unvaried(self.data)):
+            return self._chosen(count, pool, spacing, aim, rule)
+        # Nothing says where an output that has never varied will start to, so every other run looks evenly.
+        even = count if len(flat) == len(self.data.outputs) else (count + len(self.ledger.ids) % 2) // 2
+        x, self.ledger = self._start(even, pool, spacing), self.ledger.copy()
+        self.ledger.add(x)
+        pool = None if pool is None else self._new(pool, spacing)
+        return (
+            np.concatenate([x, self._chosen(count - even, pool, spacing, aim, None)]) if count > even else x
+        )
+
+    def _chosen(
+        self, count: int, pool: np.ndarray | None, spacing: float, aim: Aim | None, rule: Rule | None
+    ) -> np.ndarray:
         reference, weight = self._aimed(aim) if aim else (None, None)
         x = self._new(self._candidates(reference), spacing) if pool is None else self.rng.permutation(pool)
         x = x if aim else x[:CANDIDATES]

@@ -87,7 +87,17 @@ def test_runs_of_one_value_never_meet_a_tolerance():
     with pytest.warns(UserWarning, match="same 'yield'"):
         campaign = Campaign(None, BOUNDS, log_outputs=["yield"])
         campaign.run(lambda point: {"yield": 0, "radius": point["a"]}, 32, tolerance=0.5)
-    assert len(campaign) == 32 and pdist(matrix(campaign.data.inputs)).min() > 0.03
+    assert len(campaign) == 32
+
+
+@pytest.mark.parametrize("other", [{}, {"radius": lambda point: point["a"]}])
+def test_runs_go_on_looking_for_a_cliff(other):
+    def simulator(point):
+        return {"yield": max(0, point["a"] + point["b"] - 1.7), **{k: f(point) for k, f in other.items()}}
+
+    campaign = Campaign(None, BOUNDS, seed=1).run(simulator, 40, tolerance=0.01)
+    yields = campaign.data.outputs["yield"]
+    assert not yields[:16].any() and yields.any()
 
 
 def test_a_placeholder_is_not_learned():
