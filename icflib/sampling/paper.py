@@ -99,7 +99,7 @@ def _network(inputs: int, length: int, seed: int, device: torch.device) -> Spect
         return SpectrumNetwork(inputs, length).to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
 
 
-class Trainer:
+class NetworkTrainer:
     """A network with its optimiser. The signal's scale is fixed by the runs that it starts from."""
 
     def __init__(
@@ -175,7 +175,7 @@ class BlockSampler:
         self.blocks = Blocks(len(space), schedule.decay, rng)
         self.blocks.store(start, np.full(len(start), np.nan), 0)
 
-    def choose(self, trainers: list[Trainer], epoch: int) -> np.ndarray:
+    def choose(self, trainers: list[NetworkTrainer], epoch: int) -> np.ndarray:
         plan = self.schedule
         if epoch <= plan.epochs / 10 or epoch % plan.explore_every == 0:
             blocks = getattr(self.blocks, plan.explore)(plan.per_epoch)
@@ -234,7 +234,9 @@ def algorithm_1(
     start = qmc.LatinHypercube(len(space), rng=rng).random(first)
     data, selection = run(start), BlockSampler(space, start, schedule, rng)
     scaling = campaign_scaling(space, data, log_outputs)
-    trainers = dict(enumerate(Trainer(scaling, data, schedule, child, device) for child in rng.spawn(3)))
+    trainers = dict(
+        enumerate(NetworkTrainer(scaling, data, schedule, child, device) for child in rng.spawn(3))
+    )
     last = schedule.epochs + schedule.final_epochs
     check_every = schedule.all_every * max(1, round(last / schedule.validations / schedule.all_every))
     losses, best, lowest = [], (0, trainers[0]), np.inf
@@ -268,6 +270,6 @@ def train_network(
 ) -> TrainedNetwork:
     """The control: one of the paper's networks, trained for as many steps on runs chosen in advance."""
     scaling = campaign_scaling(space, data, log_outputs)
-    trainer = Trainer(scaling, data, schedule, np.random.default_rng(seed), device)
+    trainer = NetworkTrainer(scaling, data, schedule, np.random.default_rng(seed), device)
     losses = [(0, 0, trainer.train(data, schedule.steps), trainer.mse(validation))]
     return TrainedNetwork(trainer.finished(validation), data, np.array(losses))
