@@ -63,7 +63,7 @@ class Baseline:
                 mean_square(head(hidden), v.expand(2, -1, -1)) for head, v in zip(self.heads.values(), batch)
             ]
             loss = torch.stack(errors).sum() + 0.01 * F.mse_loss(latent[0], latent[1])
-            optimiser.descend(loss, rate_at(step, run))
+            optimiser.descend(optimiser.gradients(loss), rate_at(step, run))
         whole.requires_grad_(False)
 
     def latent(self, u: Tensor) -> Tensor:

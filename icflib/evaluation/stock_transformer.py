@@ -11,9 +11,8 @@ import torch
 from torch import Tensor, nn
 from torch.utils.data import DataLoader, TensorDataset
 
-from icflib.surrogate import masks
 from icflib.surrogate.examples import Examples
-from icflib.surrogate.training import Run, loss, rate_at
+from icflib.surrogate.training import Run, draw_terms, loss, rate_at
 from icflib.surrogate.transformer import EVERY, Block, Transformer
 
 
@@ -64,8 +63,9 @@ def train(network: Transformer, examples: Examples, run: Run) -> None:
     loader = DataLoader(data, run.batch_size, shuffle=True, drop_last=True, generator=rng)
     batches = (batch for _ in range(run.steps) for batch in loader)
     for step, (present, *parts) in zip(range(run.steps), batches):
-        visible = masks.draw(examples.mask, network.tokens, present, rng) if run.alpha < 1 else None
+        terms = draw_terms(examples, present, run, step)
+        terms = terms and terms._make(x if x is None else x.to(examples.device) for x in terms)
         optimiser.param_groups[0]["lr"] = rate_at(step, run)
         optimiser.zero_grad()
-        loss(network, parts, visible, run, step).backward()
+        loss(network, parts, terms, run).backward()
         optimiser.step()

@@ -41,7 +41,7 @@ def choose_device(name: str | torch.device = "auto") -> torch.device:
         device = torch.device(name)
     except (RuntimeError, TypeError):
         device = None
-    if device is None or device.type not in ("cpu", "cuda", "meta"):
+    if device is None or device.type not in ("cpu", "cuda"):
         raise InputError(f"Unknown device {name!r}; use auto, cpu, cuda or cuda:N.")
     if device.type == "cuda":
         _check(device)

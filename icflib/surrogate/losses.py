@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
-from icflib.surrogate.masks import forward, measured
+from icflib.surrogate.masks import arrange, forward, measured
+from icflib.surrogate.tokens import Tokens
 from icflib.surrogate.transformer import Transformer, decode
 
 LEAST_SHARE = 0.25  # of a batch's rows, for each term of eq. 4
@@ -48,25 +49,31 @@ def prediction_loss(network: Transformer, parts: Sequence[Tensor], gamma: float)
     return torch.stack([e if i < scalars else gamma * e for i, e in enumerate(errors)]).sum()
 
 
-def mixed_loss(
-    network: Transformer, parts: Sequence[Tensor], visible: Tensor, alpha: float, gamma: float
-) -> Tensor:
-    """Eq. 4: α times eq. 2, and 1 - α times eq. 3, the error of the tokens that are not `visible`.
+class Terms(NamedTuple):
+    """The two terms of eq. 4 for one batch. Each is a mean over rows, so each can have rows of its own."""
 
-    Each term is a mean over rows, so each can have its own rows of the batch: the first few are put under
-    the forward mask. One pass through the network then gives both.
-    """
-    if len(visible) == 1:
-        parts, visible = [part.expand(2, -1, -1) for part in parts], visible.expand(2, -1)
-    tokens, rows = network.tokens, len(visible)
-    first = min(rows - 1, max(1, round(rows * min(max(alpha, LEAST_SHARE), 1 - LEAST_SHARE))))
-    visible = torch.cat([forward(tokens, first), visible[first:]])
-    guesses = decode(network.layers, network.from_visible(parts, visible))
-    hidden = (~visible).to(parts[0].device, non_blocking=True).split([p.shape[1] for p in parts], 1)
+    order: Tensor  # as from `masks.arrange`
+    valid: Tensor | None
+    counted: Tensor  # (2, B, T): the tokens in eq. 2, and those in eq. 3
+    weights: Tensor  # (2, 2): of those two, for numbers and for patches
+
+    @classmethod
+    def of(cls, tokens: Tokens, visible: Tensor, alpha: float, gamma: float) -> Terms:
+        """The first few rows are put under the forward mask. γ is in eq. 2 only, as in the paper."""
+        rows = max(2, len(visible))
+        first = min(rows - 1, max(1, round(rows * min(max(alpha, LEAST_SHARE), 1 - LEAST_SHARE))))
+        visible = torch.cat([forward(tokens, first), visible.expand(rows, -1)[first:]])
+        predicts = (torch.arange(rows) < first)[:, None]
+        counted = torch.stack([predicts, ~predicts]) & ~visible
+        return cls(*arrange(visible), counted, torch.tensor([[alpha, 1 - alpha], [alpha * gamma, 1 - alpha]]))
+
+
+def mixed_loss(network: Transformer, parts: Sequence[Tensor], terms: Terms) -> Tensor:
+    """Eq. 4: α times eq. 2, and 1 - α times eq. 3, the error of the hidden tokens. One pass gives both."""
+    parts = [part.expand(len(terms.order), -1, -1) for part in parts]
+    guesses = decode(network.layers, network.from_order(parts, terms.order, terms.valid))
     errors = []
-    for guess, target, counted in zip(guesses, parts, hidden):
-        sums = torch.stack([_Squares.apply(guess, target), measured(target)]).mul(counted).sum(-1)
-        squares, count = torch.stack([sums[:, :first].sum(1), sums[:, first:].sum(1)], dim=1)
-        predicted, masked = squares / count.clamp(min=1)
-        errors.append(alpha * predicted + (1 - alpha) * masked)
-    return errors[0] + gamma * sum(errors[1:])
+    for guess, target, counted in zip(guesses, parts, terms.counted.split([p.shape[1] for p in parts], 2)):
+        squares, count = ((x * counted).sum((1, 2)) for x in (_Squares.apply(guess, target), measured(target)))
+        errors.append(squares / count.clamp(min=1) * terms.weights[min(1, len(errors))])
+    return torch.stack(errors).sum()

@@ -54,6 +54,13 @@ def present(parts: Sequence[Tensor]) -> Tensor:
     return torch.cat([measured(part) > 0 for part in parts], dim=1).cpu()
 
 
+def arrange(visible: Tensor) -> tuple[Tensor, Tensor | None]:
+    """Each row's visible tokens by number, and (if rows differ in length) which of those are not padding."""
+    order = visible.argsort(dim=1, descending=True, stable=True)[:, : max(1, int(visible.sum(1).max()))]
+    valid = visible.gather(1, order)
+    return order.contiguous(), None if valid.all() else valid
+
+
 def draw(mask: Mask, tokens: Tokens, present: Tensor, generator: Generator) -> Tensor:
     """Call a mask. What was not measured is never visible."""
     visible = torch.as_tensor(mask(tokens, len(present), generator))

@@ -108,12 +108,14 @@ class Optimiser:
             for shape, own in self.stacks.items()
         }
         rest = [w for w in self.weights if not any(w is matrix for matrix in matrices)]
-        self.adam = torch.optim.Adam(rest, betas=(0.9, 0.98), fused=not rest[0].is_meta)
+        self.adam = torch.optim.Adam(rest, betas=(0.9, 0.98), fused=True)
 
-    def descend(self, loss: Tensor, rate: float) -> None:
-        for weight in self.weights:
-            weight.grad = None
-        loss.backward()
+    def gradients(self, loss: Tensor) -> tuple[Tensor | None, ...]:
+        return torch.autograd.grad(loss, self.weights, allow_unused=True)
+
+    def descend(self, gradients: Sequence[Tensor | None], rate: float) -> None:
+        for weight, gradient in zip(self.weights, gradients):
+            weight.grad = gradient if gradient is None else gradient.contiguous()
         self.adam.param_groups[0]["lr"] = rate
         self.adam.step()
         for weights, rule in zip(self.stacks.values(), self.rules.values()):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cache
 from math import ceil, prod
 
 import torch
@@ -74,6 +75,11 @@ class Patches:
         return torch.cat([angles.sin(), angles.cos()], dim=-1).flatten(1)
 
 
+@cache  # a CUDA graph cannot record a copy from the CPU
+def _index(slots: tuple[int, ...], device: torch.device) -> Tensor:
+    return torch.tensor(slots, device=device)
+
+
 class Tokens:
     """The token order: inputs, scalar outputs, signals, images. Each kind is one unbroken slice.
 
@@ -120,17 +126,13 @@ class Tokens:
             return values[..., None]
         slots = self.slots[: values.shape[1]]
         numbers = values.new_full((len(values), (slots[-1] // self.width + 1) * self.width), fill)
-        return numbers.index_copy(1, self._index(slots, values), values).unflatten(1, (-1, self.width))
+        return numbers.index_copy(1, _index(tuple(slots), values.device), values).unflatten(1, (-1, self.width))
 
     def inputs_of(self, numbers: Tensor) -> Tensor:
         """The first part -> scaled inputs (N, columns)."""
         if self.width == 1:
             return numbers[:, : self.inputs, 0]
-        return numbers.flatten(1).index_select(1, self._index(self.slots[: self.columns], numbers))
-
-    @staticmethod
-    def _index(slots: list[int], like: Tensor) -> Tensor:
-        return torch.tensor(slots).to(like.device, non_blocking=True)
+        return numbers.flatten(1).index_select(1, _index(tuple(self.slots[: self.columns]), numbers.device))
 
     def join(self, parts: Sequence[Tensor], span: slice) -> dict[str, Tensor]:
         """The parts that the network reads out for a `span` of tokens -> the scaled outputs among them."""

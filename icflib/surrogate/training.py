@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,12 +14,13 @@ from torch import Tensor
 
 from icflib.data.checkpoints import Checkpoint
 from icflib.errors import InputError
-from icflib.matmul_precision import fast_products
+from icflib.matmul_precision import fast_products, tensor_cores
 from icflib.model.base import tensors
 from icflib.runtime import progress, seconds_for, stop_if_cancelled
+from icflib.runtime.graphs import Replay
 from icflib.surrogate import masks
 from icflib.surrogate.examples import Examples
-from icflib.surrogate.losses import mixed_loss, output_pairs, prediction_loss
+from icflib.surrogate.losses import Terms, mixed_loss, output_pairs, prediction_loss
 from icflib.surrogate.optimiser import Optimiser
 from icflib.surrogate.transformer import Transformer
 
@@ -54,11 +55,17 @@ def alpha_at(step: int, run: Run) -> float:
     return run.alpha * (FIRST_ALPHA / run.alpha) ** max(0, 1 - step / (ALPHA_FALL * run.steps))
 
 
-def loss(network: Transformer, parts: list[Tensor], visible: Tensor | None, run: Run, step: int) -> Tensor:
-    """The loss of one batch. With α = 1 there is no mask."""
-    if visible is None:
-        return prediction_loss(network, parts, run.gamma)
-    return mixed_loss(network, parts, visible, alpha_at(step, run), run.gamma)
+def draw_terms(examples: Examples, present: Tensor, run: Run, step: int) -> Terms | None:
+    """The masks of one batch, which depend on the seed and the step alone. With α = 1 there are none."""
+    if run.alpha == 1:
+        return None
+    rng = torch.Generator().manual_seed(run.seed * 1_000_003 + step)
+    visible = masks.draw(examples.mask, examples.tokens, present, rng)
+    return Terms.of(examples.tokens, visible, alpha_at(step, run), run.gamma)
+
+
+def loss(network: Transformer, parts: Sequence[Tensor], terms: Terms | None, run: Run) -> Tensor:
+    return mixed_loss(network, parts, terms) if terms else prediction_loss(network, parts, run.gamma)
 
 
 @torch.no_grad()
@@ -82,12 +89,14 @@ class Trainer:
         self.network, self.run = network, run
         self.examples = copy.copy(examples)  # each run streams through windows of its own
         self.optimiser = Optimiser(run.optimiser, network, [network.encoder, network.decoder])
-        self.device = "cuda" if examples.device.type == "cuda" else "cpu"
-        self.bf16 = self.device == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
+        # A user's network may branch on its values, which a recording would miss.
+        self.replay = Replay(examples.device, wanted=not network.stored_name())
+        gpu = examples.device.type == "cuda"
+        self.bf16 = gpu and torch.cuda.get_device_capability(examples.device)[0] >= 8
 
     def steps(self, start: int, stop: int) -> Iterator[Tensor]:
-        """Yield the loss before each step. Batches and masks depend on the seed and the step alone."""
-        run, rng = self.run, torch.Generator()
+        """Yield the loss before each step. Batches depend on the seed and the step alone."""
+        run = self.run
         self.network.train()
         per_epoch = max(1, len(self.examples.train) // run.batch_size)
         for step in range(start, stop):
@@ -96,19 +105,26 @@ class Trainer:
                 order = self.examples.order(np.random.default_rng([run.seed, epoch]), run.batch_size)
             stop_if_cancelled()
             parts, present = self.examples.take(order[batch * run.batch_size : (batch + 1) * run.batch_size])
-            rng.manual_seed(run.seed * 1_000_003 + step)
-            visible = (
-                masks.draw(self.examples.mask, self.network.tokens, present, rng) if run.alpha < 1 else None
-            )
-            with fast_products(), torch.enable_grad():
-                with torch.autocast(self.device, torch.bfloat16, enabled=self.bf16):
-                    value = loss(self.network, parts, visible, run, step)
-                self.optimiser.descend(value, rate_at(step, run))
-            yield value.detach()
+            terms = draw_terms(self.examples, present, run, step)
+            with fast_products():
+                value, gradients = self.replay(self._gradients, *parts, *(terms or ()))
+                self.optimiser.descend(gradients, rate_at(step, run))
+            yield value.clone()
+
+    @torch.enable_grad()
+    def _gradients(self, *given: Any) -> tuple[Tensor, Sequence[Tensor | None]]:
+        """The loss and its gradients, from a batch's parts and then any terms."""
+        count = len(self.examples.judging)
+        parts, terms = given[:count], Terms(*given[count:]) if given[count:] else None
+        with tensor_cores(self.examples.device):
+            with torch.autocast(self.examples.device.type, torch.bfloat16, enabled=self.bf16):
+                value = loss(self.network, parts, terms, self.run)
+            return value.detach(), self.optimiser.gradients(value)
 
     def estimate(self) -> float:
         """The seconds of the whole run, from a few steps, which spoil the network."""
-        return self.run.steps * seconds_for(self.steps(0, 3).__next__, self.examples.device, 3)
+        count = self.replay.calls_to_time
+        return self.run.steps * seconds_for(self.steps(0, count).__next__, self.examples.device, count)
 
 
 def train(network: Transformer, examples: Examples, run: Run, checkpoint: Checkpoint) -> dict[str, Any]:

@@ -14,6 +14,7 @@ from torch.nn import functional as F
 
 from icflib.errors import InputError
 from icflib.surrogate.affine import Affine, normalise
+from icflib.surrogate.masks import arrange
 from icflib.surrogate.tokens import Tokens
 
 EVERY = slice(None)
@@ -205,17 +206,17 @@ class Transformer(nn.Module):
         return torch.cat([x, hidden], dim=1) + self.decoder_positions()
 
     def from_visible(self, parts: Sequence[Tensor], visible: Tensor) -> Tensor:
-        """The decoder's tokens (B, T, D) under any mask. `visible` is (B, T), on the CPU."""
+        """The decoder's tokens (B, T, D) under any mask. `visible` is (B, T)."""
+        return self.from_order(parts, *arrange(visible.to(parts[0].device)))
+
+    def from_order(self, parts: Sequence[Tensor], order: Tensor, valid: Tensor | None) -> Tensor:
+        """The same, for a mask as `arrange` gives it."""
         numbers, *patches = (part.nan_to_num() for part in parts)
         embedded = [self.embed(numbers), *(embed(p) for embed, p in zip(self.patches, patches))]
-        x = torch.cat(embedded, dim=1) + self.encoder_positions()
-        order = visible.argsort(dim=1, descending=True, stable=True)[:, : max(1, int(visible.sum(1).max()))]
-        valid = visible.gather(1, order)  # false where a row with fewer visible tokens is padded
-        padding = None if valid.all() else valid.to(x.device, non_blocking=True)
-        order = order.to(x.device, non_blocking=True)[..., None]
-        x = self.encode(x.gather(1, order.expand(-1, -1, x.shape[-1])), padding)
-        if padding is not None:
-            x = torch.where(padding[..., None], x, self.placeholder)
+        x, order = torch.cat(embedded, dim=1) + self.encoder_positions(), order[..., None]
+        x = self.encode(x.gather(1, order.expand(-1, -1, x.shape[-1])), valid)
+        if valid is not None:
+            x = torch.where(valid[..., None], x, self.placeholder)
         every = self.placeholder.expand(len(x), self.tokens.count, -1)
         return every.scatter(1, order.expand_as(x), x) + self.decoder_positions()
 

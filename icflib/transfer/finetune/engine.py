@@ -5,13 +5,15 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import groupby
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
+from torch.optim.adam import adam
 
-from icflib.matmul_precision import fast_products
+from icflib.matmul_precision import fast_products, tensor_cores
 from icflib.runtime import stop_if_cancelled, working_memory
+from icflib.runtime.graphs import Replay
 from icflib.surrogate.transformer import EVERY, Transformer, decode, flatten, through
 from icflib.transfer.finetune.corrections import corrections
 from icflib.transfer.finetune.stacked import Stacked
@@ -20,6 +22,9 @@ from icflib.transfer.finetune.target import Target
 HUBER_KNEE = 0.05  # of the simulations' range; at the usual 1, Huber would be L2 on values between 0 and 1
 # The derivative of each loss is height × clip(residual / knee, -1, 1): (height, knee). L2 never gets there.
 DERIVATIVES = {"L2": (2.0**41, 2.0**40), "Huber": (HUBER_KNEE, HUBER_KNEE), "L1": (1.0, 1e-30)}
+ADAM: dict[str, Any] = {"beta1": 0.9, "beta2": 0.999, "eps": 1e-8, "weight_decay": 0}  # torch's defaults
+ADAM |= {"amsgrad": False, "maximize": False, "fused": True}
+LAUNCH_BOUND = 2**23  # values in a stack's tokens and targets, below which a GPU would wait for Python
 
 
 class FineTuningRun(NamedTuple):
@@ -35,6 +40,7 @@ class Tail:
     layers: list[nn.Module]
     tokens: Tensor  # (N, T, D), computed once
     target: Target
+    built_in: bool = True  # a user's network may branch on its values, which a CUDA graph would miss
 
     @classmethod
     def of(cls, network: Transformer, layer: int, target: Target) -> Tail:
@@ -42,7 +48,7 @@ class Tail:
         with torch.no_grad():
             span = target.span if len(after) == 1 else EVERY
             tokens = torch.cat([through(before, network.from_inputs(u), span) for u in target.u.split(256)])
-        return cls(after, tokens, target)
+        return cls(after, tokens, target, not network.stored_name())
 
     def runs_at_once(self, rows: int) -> int:
         """How many runs of `rows` shots fit in the device's working memory."""
@@ -50,8 +56,8 @@ class Tail:
         activations = self.tokens[0].numel() * (4 + 16 * (len(self.layers) - 1)) + 8 * len(self.target.share)
         each = (6 * weights + rows * activations) * self.tokens.element_size()
         room = working_memory(self.tokens.device)
-        # A few large runs gain more from sharing the frozen weights than from fitting a CPU's cache.
-        spill = 0 if self.tokens.is_cuda else min(4, 8 * room // each)
+        # On a CPU, runs gain more from sharing Python's overhead and the frozen weights than from the cache.
+        spill = 0 if self.tokens.is_cuda else max(3 * room // each, min(4, 8 * room // each))
         return max(1, room // each, spill)
 
 
@@ -69,15 +75,18 @@ class Stack:
         self.slope = 1 / knee
         self.heights = height * (self.weights / self.weights.sum((1, 2), keepdim=True).clamp(min=1e-30))
 
-        # Adam takes one rate for each group, so each group is a view of the runs that share a rate.
-        groups, self.views = [], []
+        # Adam takes one rate at a time, so it gets views of the runs that share one.
+        self.groups: list[tuple[float, slice, list[list[Tensor]]]] = []
         for rate, same in groupby(range(len(runs)), key=lambda i: runs[i].rate):
             rows = list(same)
             part = slice(rows[0], rows[-1] + 1)
-            views = [(weight.data[part], weight, part) for weight in self.layer.weights.values()]
-            groups.append({"params": [view for view, _, _ in views], "lr": rate})
-            self.views += views
-        self.optimiser = torch.optim.Adam(groups, fused=not tail.tokens.is_meta)
+            views = [weight.data[part] for weight in self.layer.weights.values()]
+            state = [
+                [w, torch.zeros_like(w), torch.zeros_like(w), w.new_zeros((), dtype=torch.float32)] for w in views
+            ]
+            self.groups.append((rate, part, state))
+        small = self.tokens.numel() + self.values.numel() < LAUNCH_BOUND
+        self.replay = Replay(tail.tokens.device, wanted=small and tail.built_in)
 
     def _forward(self, x: Tensor) -> Tensor:
         """Tokens (R × shots, T, D) -> guesses (R, shots, P)."""
@@ -85,16 +94,20 @@ class Stack:
         return flatten(parts).unflatten(0, (len(self.train), -1))
 
     @torch.enable_grad()
+    def _gradients(self) -> list[Tensor | None]:
+        with tensor_cores(self.tokens.device):
+            guess, weights = self._forward(self.tokens), list(self.layer.weights.values())
+            derivative = (guess.detach() - self.values).mul_(self.slope).clamp_(-1, 1).mul_(self.heights)
+            gradients = torch.autograd.grad(guess, weights, derivative, allow_unused=True)
+        return [g if g is None else g.contiguous() for g in gradients]
+
     @fast_products()
     def step(self) -> None:
-        guess = self._forward(self.tokens)
-        derivative = (guess.detach() - self.values).mul_(self.slope).clamp_(-1, 1)
-        for weight in self.layer.weights.values():
-            weight.grad = None
-        guess.backward(derivative.mul_(self.heights))
-        for view, weight, part in self.views:
-            view.grad = None if weight.grad is None else weight.grad[part]
-        self.optimiser.step()
+        gradients = self.replay(self._gradients)
+        for rate, part, state in self.groups:
+            used = [(g[part], *own) for g, own in zip(gradients, state) if g is not None]
+            slopes, weights, means, squares, counts = map(list, zip(*used))
+            adam(weights, slopes, means, squares, [], counts, lr=rate, **ADAM)
         self.epoch += 1
 
     def advance_to(self, epoch: int) -> None:

@@ -146,7 +146,7 @@ def estimate(every: Iterator[Shard], device: torch.device) -> float:
     for shard in every:
         if (layer := shard.place[::2]) not in each:
             stack = Stack(shard.tail, shard.runs)
-            each[layer] = seconds_for(stack.step, device) / stack.train.numel()
+            each[layer] = seconds_for(stack.step, device, stack.replay.calls_to_time) / stack.train.numel()
         total += each[layer] * sum(len(run.train) for run in shard.runs) * shard.grid.epochs[-1]
     return total
 
