@@ -40,6 +40,13 @@ def test_the_last_one_out_puts_the_switch_back(monkeypatch):
     assert (during, matmul.fp32_precision) == ("bf16", before)
 
 
+def test_a_users_own_precision_is_kept(monkeypatch):
+    monkeypatch.setattr(torch.backends.cuda.matmul, "fp32_precision", "ieee")
+    with products.tensor_cores(torch.device("cuda")):
+        assert torch.backends.cuda.matmul.fp32_precision == "ieee"
+    assert torch.backends.cuda.matmul.fp32_precision == "ieee"
+
+
 def test_a_processor_that_would_round_is_left_alone(monkeypatch):
     monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: {"avx512_bf16": True, "amx_tile": True})
     assert not products.onednn_is_exact.__wrapped__()

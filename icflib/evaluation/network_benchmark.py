@@ -27,7 +27,17 @@ from icflib.surrogate.training import Run, Trainer, unexplained
 from icflib.surrogate.transformer import SIZES, Size, build
 
 PIECE = 10_000
-SHARES = (0.2, 0.3, 0.45, 0.7, 1.0, 1.5)  # of the stock network's steps: the lengths that ours tries
+ADAM_RATES = (1e-3, 3e-3, 1e-2, 3e-2)
+SHARES = (
+    0.1,
+    0.14,
+    0.2,
+    0.3,
+    0.45,
+    0.7,
+    1.0,
+    1.5,
+)  # of the stock network's steps: the lengths that ours tries
 
 
 def waves(count: int, inputs: int, shapes: Mapping[str, tuple[int, ...]], shift: float = 0.0) -> Dataset:
@@ -46,20 +56,24 @@ def untrained(sims: Dataset, size: str | Size = "quick", device: str = "auto") -
 
 
 def pretrain_vs_plain(sims: Dataset, alpha: float, steps: int, device: str = "auto") -> dict[str, float]:
-    """The stock network takes `steps`. Ours takes ever longer runs, from the same weights, until one has
-    as low a held-out error; that run is the one timed. The ratio is NaN if none has.
+    """The stock network takes `steps` at each of Adam's rates, and its best run counts. Ours, at its default
+    rate, takes ever longer runs from the same weights until one has as low a held-out error; that run is
+    the one timed. The ratio is NaN if none has.
     """
     where, rows = choose_device(device), torch.arange(len(sims))
     judge, rest = rows.tensor_split([min(1000, len(sims) // 10)])
     examples = Examples(sims, Scaling.fit(sims), rest, judge, masks.random, where)
     run = Run(alpha, 10.0, steps, 64, RATES["soap"], 0, "soap")
     fresh = partial(build, examples.tokens, SIZES["quick"], 0)
-    for length in (1, steps):  # the first warms up
+    errors, times = {}, []
+    for rate in ADAM_RATES:
         plain = reference.stock(fresh()).to(where)
-        plain_seconds = seconds_for(
-            partial(reference.train, plain, examples, replace(run, steps=length)), where, 1
+        times.append(
+            seconds_for(partial(reference.train, plain, examples, replace(run, rate=rate)), where, 1)
         )
-    goal = float(unexplained(plain, examples))
+        errors[rate] = float(unexplained(plain, examples).nan_to_num(np.inf))
+    best = min(errors, key=errors.__getitem__)
+    goal, plain_seconds = errors[best], min(times)
     for share in SHARES:
         network, own = fresh().to(where), max(1, round(share * steps))
         trainer = Trainer(network, examples, replace(run, steps=own))
@@ -67,10 +81,22 @@ def pretrain_vs_plain(sims: Dataset, alpha: float, steps: int, device: str = "au
         if (error := float(unexplained(network, examples))) <= goal:
             break
     return {
-        **{"plain steps": steps, "plain error": goal, "plain seconds": plain_seconds},
+        **{"plain steps": steps, "plain rate": best, "plain error": goal, "plain seconds": plain_seconds},
         **{"steps": own, "error": error, "seconds": seconds},
         "ratio": plain_seconds / seconds if error <= goal else np.nan,
     }
+
+
+def training_step_vs_plain(sims: Dataset, size: str, steps: int, device: str = "auto") -> dict[str, float]:
+    """Milliseconds a step of the masked network, with Adam and batches of 256 on both sides."""
+    where, rows = choose_device(device), torch.arange(len(sims))
+    examples = Examples(sims, Scaling.fit(sims), rows, rows[:4], masks.random, where)
+    network = build(examples.tokens, SIZES[size], 0).to(where)
+    run = Run(0.02, 1.0, steps, 256, RATES["adam"], 0)
+    plain = seconds_for(partial(reference.train, reference.stock(network), examples, run), where, 2)
+    trainer = Trainer(network, examples, run)
+    ours = seconds_for(lambda: list(trainer.steps(0, steps)), where, 2)
+    return {"plain ms": 1e3 * plain / steps, "ms": 1e3 * ours / steps, "ratio": plain / ours}
 
 
 @torch.no_grad()
@@ -88,7 +114,8 @@ def predict_vs_plain(surrogate: Surrogate, sims: Dataset, count: int) -> dict[st
             lambda: [network(part, span)[0].cpu() for part in u[:rows].split(batch)], u.device, 1
         )
 
-    best = min((64, 256, 1024, 4096), key=lambda batch: min(plain(batch, 4096) for _ in range(2)))
+    batches = (1024, 4096, 16384) if u.is_cuda else (64, 256, 1024, 4096)
+    best = min(batches, key=lambda batch: min(plain(batch, batches[-1]) for _ in range(2)))
     seconds = seconds_for(lambda: surrogate.predict(points, names).mean, u.device, 2)
     plain_seconds = min(plain(best) for _ in range(2))
     return {

@@ -74,6 +74,8 @@ def mixed_loss(network: Transformer, parts: Sequence[Tensor], terms: Terms) -> T
     guesses = decode(network.layers, network.from_order(parts, terms.order, terms.valid))
     errors = []
     for guess, target, counted in zip(guesses, parts, terms.counted.split([p.shape[1] for p in parts], 2)):
-        squares, count = ((x * counted).sum((1, 2)) for x in (_Squares.apply(guess, target), measured(target)))
+        squares, count = (
+            (x * counted).sum((1, 2)) for x in (_Squares.apply(guess, target), measured(target))
+        )
         errors.append(squares / count.clamp(min=1) * terms.weights[min(1, len(errors))])
     return torch.stack(errors).sum()

@@ -126,7 +126,9 @@ class Tokens:
             return values[..., None]
         slots = self.slots[: values.shape[1]]
         numbers = values.new_full((len(values), (slots[-1] // self.width + 1) * self.width), fill)
-        return numbers.index_copy(1, _index(tuple(slots), values.device), values).unflatten(1, (-1, self.width))
+        return numbers.index_copy(1, _index(tuple(slots), values.device), values).unflatten(
+            1, (-1, self.width)
+        )
 
     def inputs_of(self, numbers: Tensor) -> Tensor:
         """The first part -> scaled inputs (N, columns)."""

@@ -53,6 +53,8 @@ SIZES = {"quick": Size(64, 2, 32, 2), "small": Size(128, 4, 64, 3), "paper": Siz
 class Block(nn.Module):
     """Self-attention and a feed-forward network, each behind a layer norm and a skip connection."""
 
+    stacks = True  # `forward` also takes stacked weights: see affine.py
+
     def __init__(self, width: int) -> None:
         super().__init__()
         self.heads = max(1, width // HEAD_WIDTH)
@@ -119,6 +121,8 @@ class Positions(nn.Module):
 
 class ReadOut(nn.Module):
     """From embeddings to values: a vector for each number, and a matrix for each field's patches."""
+
+    stacks = True
 
     def __init__(self, tokens: Tokens, width: int) -> None:
         super().__init__()

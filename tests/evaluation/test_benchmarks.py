@@ -13,7 +13,6 @@ from icflib.surrogate.transformer import Size
 from icflib.transfer import protocols
 from icflib.transfer.benchmark import paper_study
 from icflib.transfer.finetune.grid import Grid
-from icflib.transfer.finetune.sweep import subsets
 
 
 def test_a_process_has_its_own_peak_memory_and_a_failure_is_not_a_time(tmp_path):
@@ -39,17 +38,19 @@ def test_computing_leaves_out_the_cells_that_import_or_draw(tmp_path, monkeypatc
 
 
 def test_pretraining_is_timed_only_once_it_is_as_good(toy, monkeypatch):
-    found = networks.pretrain_vs_plain(toy(200), 1, 20, "cpu")
+    monkeypatch.setattr(networks, "ADAM_RATES", [1e-9, 1e-3])
+    found = networks.pretrain_vs_plain(toy(200), 1, 10, "cpu")
+    assert found["plain rate"] == 1e-3
     assert found["error"] <= found["plain error"] and found["ratio"] > 0
     monkeypatch.setattr(networks, "SHARES", [0.05])
-    assert np.isnan(networks.pretrain_vs_plain(toy(200), 1, 20, "cpu")["ratio"])
+    assert np.isnan(networks.pretrain_vs_plain(toy(200), 1, 10, "cpu")["ratio"])
 
 
-def test_a_scaled_sweep_ratio_counts_the_steps_that_are_saved(surrogate):
-    grid, splits = Grid.of(surrogate, "full"), protocols.leave_out(10)
-    plain = len(grid) * 90 * np.mean(grid.epochs)
-    ours = np.prod(grid.shape[:4]) * len(subsets(splits, False)) * 500
-    assert sweeps.steps_saved(grid, splits) == pytest.approx(plain / ours) == 27.68
+def test_the_plain_loop_trains_once_for_all_epoch_counts_and_corrections(surrogate, ragged_shots, monkeypatch):
+    monkeypatch.setattr(sweeps, "seconds_for", lambda *_: 3.0)  # one second a run, for three layers
+    grid, splits = Grid.of(surrogate, "full"), protocols.leave_out(5)
+    assert sweeps.plain_seconds(surrogate, ragged_shots, splits, grid) == len(grid) / (12 * 4) * 5 * 4
+    assert sweeps.runs_saved(protocols.leave_out(10)) == 2
 
 
 def test_the_papers_study_is_one_call():

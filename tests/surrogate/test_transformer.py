@@ -86,7 +86,9 @@ def test_the_mixed_loss_is_eq_2_on_its_first_rows_and_eq_3_on_the_others(surroga
         (g - p).masked_fill(s, torch.nan)[2:].square().nanmean() for g, p, s in zip(guesses, parts, shown)
     )
     expected = 0.4 * prediction_loss(network, [p[:2] for p in parts], 5.0) + 0.6 * (numbers + sum(arrays))
-    torch.testing.assert_close(mixed_loss(network, parts, Terms.of(network.tokens, visible, 0.4, 5.0)), expected)
+    torch.testing.assert_close(
+        mixed_loss(network, parts, Terms.of(network.tokens, visible, 0.4, 5.0)), expected
+    )
 
 
 def test_the_mean_square_and_its_gradient_skip_what_was_not_measured_but_show_a_nan_guess():

@@ -27,6 +27,12 @@ class Tuned:
     gain: Tensor  # (P,)
     offset: Tensor
 
+    def in_place_of(self, layer: nn.Module) -> nn.Module:
+        """A copy of the pretrained layer with these weights."""
+        layer = copy.deepcopy(layer)
+        layer.load_state_dict(layer.state_dict() | self.weights, assign=True)
+        return layer
+
     def state(self) -> dict[str, Any]:
         return {**vars(self), "setting": self.setting._asdict()}
 
@@ -49,8 +55,7 @@ class AdaptedModel(Model):
         self._layers: dict[str, list[nn.Module]] = {}
         for kind, tuned in self.tuned.items():
             layers = self._layers[kind] = self.surrogate.networks[tuned.setting.alpha].layers
-            layers[tuned.setting.layer - 1] = layer = copy.deepcopy(layers[tuned.setting.layer - 1])
-            layer.load_state_dict(layer.state_dict() | tuned.weights, assign=True)
+            layers[tuned.setting.layer - 1] = tuned.in_place_of(layers[tuned.setting.layer - 1])
 
     def __repr__(self) -> str:
         held = f"; unmeasured inputs held at {self.unmeasured.nominal}" if self.unmeasured.nominal else ""

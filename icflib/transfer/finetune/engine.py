@@ -14,14 +14,18 @@ from torch.optim.adam import adam
 from icflib.matmul_precision import fast_products, tensor_cores
 from icflib.runtime import stop_if_cancelled, working_memory
 from icflib.runtime.graphs import Replay
+from icflib.surrogate.surrogate import Surrogate
 from icflib.surrogate.transformer import EVERY, Transformer, decode, flatten, through
 from icflib.transfer.finetune.corrections import corrections
 from icflib.transfer.finetune.stacked import Stacked
 from icflib.transfer.finetune.target import Target
 
 HUBER_KNEE = 0.05  # of the simulations' range; at the usual 1, Huber would be L2 on values between 0 and 1
-# The derivative of each loss is height × clip(residual / knee, -1, 1): (height, knee). L2 never gets there.
-DERIVATIVES = {"L2": (2.0**41, 2.0**40), "Huber": (HUBER_KNEE, HUBER_KNEE), "L1": (1.0, 1e-30)}
+DERIVATIVES: dict[str, Callable[[Tensor], Tensor]] = {  # of each loss, in place of the residuals
+    "L2": lambda residuals: residuals.mul_(2),
+    "Huber": lambda residuals: residuals.clamp_(-HUBER_KNEE, HUBER_KNEE),
+    "L1": Tensor.sign_,
+}
 ADAM: dict[str, Any] = {"beta1": 0.9, "beta2": 0.999, "eps": 1e-8, "weight_decay": 0}  # torch's defaults
 ADAM |= {"amsgrad": False, "maximize": False, "fused": True}
 LAUNCH_BOUND = 2**23  # values in a stack's tokens and targets, below which a GPU would wait for Python
@@ -61,6 +65,19 @@ class Tail:
         return max(1, room // each, spill)
 
 
+Tails = Callable[[float, int, Target], Tail]  # from α and the number of the layer
+
+
+def tails_of(surrogate: Surrogate) -> Tails:
+    return lambda alpha, layer, target: Tail.of(surrogate.networks[alpha], layer, target)
+
+
+def _stretches(values: Sequence[Any]) -> list[tuple[Any, slice]]:
+    """Each unbroken stretch of one value."""
+    groups = [(value, list(rows)) for value, rows in groupby(range(len(values)), values.__getitem__)]
+    return [(value, slice(rows[0], rows[-1] + 1)) for value, rows in groups]
+
+
 class Stack:
     """R runs with equally many training shots, stepped together by full-batch Adam."""
 
@@ -71,18 +88,16 @@ class Stack:
         self.tokens = tail.tokens[self.train.flatten()]
         self.values = tail.target.values[self.train].nan_to_num()  # (R, shots, P)
         self.weights = tail.target.weights(self.train, self.train)
-        height, knee = tail.tokens.new_tensor([DERIVATIVES[run.loss] for run in runs]).T[..., None, None]
-        self.slope = 1 / knee
-        self.heights = height * (self.weights / self.weights.sum((1, 2), keepdim=True).clamp(min=1e-30))
+        self.shares = self.weights / self.weights.sum((1, 2), keepdim=True).clamp(min=1e-30)
+        self.losses = _stretches([run.loss for run in runs])
 
         # Adam takes one rate at a time, so it gets views of the runs that share one.
         self.groups: list[tuple[float, slice, list[list[Tensor]]]] = []
-        for rate, same in groupby(range(len(runs)), key=lambda i: runs[i].rate):
-            rows = list(same)
-            part = slice(rows[0], rows[-1] + 1)
+        for rate, part in _stretches([run.rate for run in runs]):
             views = [weight.data[part] for weight in self.layer.weights.values()]
             state = [
-                [w, torch.zeros_like(w), torch.zeros_like(w), w.new_zeros((), dtype=torch.float32)] for w in views
+                [w, torch.zeros_like(w), torch.zeros_like(w), w.new_zeros((), dtype=torch.float32)]
+                for w in views
             ]
             self.groups.append((rate, part, state))
         small = self.tokens.numel() + self.values.numel() < LAUNCH_BOUND
@@ -97,8 +112,10 @@ class Stack:
     def _gradients(self) -> list[Tensor | None]:
         with tensor_cores(self.tokens.device):
             guess, weights = self._forward(self.tokens), list(self.layer.weights.values())
-            derivative = (guess.detach() - self.values).mul_(self.slope).clamp_(-1, 1).mul_(self.heights)
-            gradients = torch.autograd.grad(guess, weights, derivative, allow_unused=True)
+            residuals = guess.detach() - self.values
+            for loss, part in self.losses:
+                DERIVATIVES[loss](residuals[part])
+            gradients = torch.autograd.grad(guess, weights, residuals.mul_(self.shares), allow_unused=True)
         return [g if g is None else g.contiguous() for g in gradients]
 
     @fast_products()

@@ -2,20 +2,22 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from itertools import product
 
 import torch
 
 from icflib.data.dataset import Dataset
 from icflib.model.prediction import Spread
-from icflib.runtime import one_thread
+from icflib.runtime import one_thread, side_by_side
 from icflib.surrogate.surrogate import Surrogate
 from icflib.transfer.finetune.adapted import AdaptedModel, Tuned
-from icflib.transfer.finetune.engine import FineTuningRun, Stack, Tail
+from icflib.transfer.finetune.engine import FineTuningRun, Stack, Tails, tails_of
 from icflib.transfer.finetune.grid import Setting, cautious
 from icflib.transfer.finetune.selection import select
 from icflib.transfer.finetune.sweep import Sweep
-from icflib.transfer.finetune.target import targets
+from icflib.transfer.finetune.target import Target, targets
 from icflib.transfer.protocols import folds
 
 
@@ -30,6 +32,34 @@ def selected_models(surrogate: Surrogate, shots: Dataset, sweep: Sweep, rule: st
 
 
 @one_thread()
+def tune(
+    tails: Tails,
+    found: Mapping[str, Target],
+    rows: Sequence[tuple[int, ...]],
+    settings: Sequence[Mapping[str, Setting]],
+) -> dict[tuple[str, Setting, tuple[int, ...]], Tuned]:
+    """Fine-tune once for each distinct kind, setting and set of rows. Those that can be are stacked."""
+    groups: dict[tuple[str, Setting, int], dict[tuple[int, ...], None]] = defaultdict(dict)
+    for kind, (train, each) in product(found, zip(rows, settings)):
+        groups[kind, each[kind], len(train)][train] = None
+
+    def work(group: tuple[str, Setting, int]) -> dict[tuple[str, Setting, tuple[int, ...]], Tuned]:
+        (kind, setting, count), trains, done = group, list(groups[group]), {}
+        tail = tails(setting.alpha, setting.layer, found[kind])
+        size = tail.runs_at_once(count)
+        for some in (trains[start : start + size] for start in range(0, len(trains), size)):
+            stack = Stack(tail, [FineTuningRun(setting.rate, setting.loss, train) for train in some])
+            stack.advance_to(setting.epochs)
+            gain, offset = stack.corrections()(setting.bias, setting.spread)
+            for index, train in enumerate(some):
+                weights = {name: w.detach()[index].clone() for name, w in stack.layer.weights.items()}
+                done[kind, setting, train] = Tuned(setting, weights, gain[index, 0], offset[index, 0])
+        return done
+
+    device = next(iter(found.values())).u.device
+    return {key: tuned for done in side_by_side(work, groups, device) for key, tuned in done.items()}
+
+
 def refit(
     surrogate: Surrogate,
     shots: Dataset,
@@ -37,15 +67,7 @@ def refit(
     settings: Sequence[Mapping[str, Setting]],
 ) -> list[AdaptedModel]:
     """One model, without a spread, for each set of training `rows` and its `settings` by kind of output."""
-    tuned: dict[tuple[str, Setting, tuple[int, ...]], Tuned] = {}
-    for kind, target in targets(surrogate, shots).items():
-        for train, setting in dict.fromkeys(zip(rows, (each[kind] for each in settings))):
-            tail = Tail.of(surrogate.networks[setting.alpha], setting.layer, target)
-            stack = Stack(tail, [FineTuningRun(setting.rate, setting.loss, train)])
-            stack.advance_to(setting.epochs)
-            gain, offset = stack.corrections()(setting.bias, setting.spread)
-            weights = {name: weight.detach()[0] for name, weight in stack.layer.weights.items()}
-            tuned[kind, setting, train] = Tuned(setting, weights, gain[0, 0], offset[0, 0])
+    tuned = tune(tails_of(surrogate), targets(surrogate, shots), rows, settings)
     return [
         AdaptedModel(surrogate, {kind: tuned[kind, setting, train] for kind, setting in each.items()})
         for train, each in zip(rows, settings)

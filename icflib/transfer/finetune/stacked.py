@@ -7,8 +7,6 @@ import copy
 import torch
 from torch import Tensor, nn
 
-from icflib.surrogate.transformer import Block, ReadOut
-
 
 class Stacked:
     """Runs the layer's own `forward`. `weights` has its parameters, each with a first axis of `count`."""
@@ -16,9 +14,9 @@ class Stacked:
     def __init__(self, layer: nn.Module, count: int) -> None:
         self.count, own = count, dict(layer.named_parameters())
         self.weights = {name: nn.Parameter(w.expand(count, *w.shape).clone()) for name, w in own.items()}
-        # Our own layers take stacked weights as they are, which is faster than `vmap`.
+        # A class that says it `stacks` takes such weights as they are, which is faster than `vmap`.
         parts = [part for part in layer.modules() if part is not layer and [*part.parameters()]]
-        self.direct = type(layer) in (Block, ReadOut) and all(
+        self.direct = vars(type(layer)).get("stacks", False) and all(
             type(part) in (nn.Linear, nn.LayerNorm, nn.ModuleList) for part in parts
         )
         replaced = {id(own[name]): weight for name, weight in self.weights.items()}

@@ -1,7 +1,7 @@
 """The validation error of every setting in every split, without repeating any work.
 
 Each distinct subset of shots is trained once, and all epoch counts and corrections are read off
-that one trajectory. `evaluation/plain_finetuning.py` does the same job one setting and one fold at a time.
+that one trajectory. `evaluation/plain_finetuning.py` does the same job one run at a time.
 """
 
 from __future__ import annotations
@@ -24,7 +24,7 @@ from icflib.errors import InputError
 from icflib.runtime import announce, cores, in_order, one_thread, progress, seconds_for
 from icflib.runtime.threads import limited, workers_for
 from icflib.surrogate.surrogate import Surrogate
-from icflib.transfer.finetune.engine import FineTuningRun, Stack, Tail
+from icflib.transfer.finetune.engine import FineTuningRun, Stack, Tail, Tails, tails_of
 from icflib.transfer.finetune.grid import Grid
 from icflib.transfer.finetune.target import Target, targets
 from icflib.transfer.protocols import MAX_SPLITS, Split, folds
@@ -98,11 +98,11 @@ def alike(uses: Uses) -> list[list[tuple[tuple[int, ...], list[int]]]]:
     return list(groups.values())
 
 
-def shards(surrogate: Surrogate, found: Mapping[str, Target], grid: Grid, uses: Uses) -> Iterator[Shard]:
+def shards(tails: Tails, found: Mapping[str, Target], grid: Grid, uses: Uses) -> Iterator[Shard]:
     """Deal the runs into equal shards that fit in memory."""
     groups = [dict(group) for group in alike(uses)]
     for kind, (a, alpha), (k, layer) in product(found, enumerate(grid.alphas), enumerate(grid.layers)):
-        tail = Tail.of(surrogate.networks[alpha], layer, found[kind])
+        tail = tails(alpha, layer, found[kind])
         for held in groups:
             runs = [FineTuningRun(*run) for run in product(grid.rates, grid.losses, held)]
             yield from Shard((kind, a, k), tail, runs, [held[run.train] for run in runs], grid).split()
@@ -147,11 +147,11 @@ def estimate(every: Iterator[Shard], device: torch.device) -> float:
         if (layer := shard.place[::2]) not in each:
             stack = Stack(shard.tail, shard.runs)
             each[layer] = seconds_for(stack.step, device, stack.replay.calls_to_time) / stack.train.numel()
+            del stack  # before the next fills the memory
         total += each[layer] * sum(len(run.train) for run in shard.runs) * shard.grid.epochs[-1]
     return total
 
 
-@one_thread()
 def sweep(
     surrogate: Surrogate,
     shots: Dataset,
@@ -172,23 +172,39 @@ def sweep(
     _check(len(shots), splits, grid)
     every = targets(surrogate, shots)
     found = {kind: target for kind, target in every.items() if kinds is None or kind in kinds}
-    uses = subsets(splits, score_tests)
     networks = [network.state_dict() for network in surrogate.networks.values()]
+    if not found:
+        raise InputError(f"`kinds` is {kinds!r}, and the surrogate has {list(every)}.")
     data = {kind: [target.u, target.values, target.bars, target.variance] for kind, target in found.items()}
     job = [networks, data, splits, vars(grid), score_tests, surrogate.device.type]
-    checkpoint = Checkpoint(checkpoints, "sweep", job)
+    checkpoint, large = Checkpoint(checkpoints, "sweep", job), surrogate.size.large
+    return sweep_tails(tails_of(surrogate), found, splits, grid, checkpoint, score_tests, executor, large)
+
+
+@one_thread()
+def sweep_tails(
+    tails: Tails,
+    found: Mapping[str, Target],
+    splits: list[Split],
+    grid: Grid,
+    checkpoint: Checkpoint,
+    score_tests: bool = False,
+    executor: Executor | None = None,
+    large: bool = False,
+) -> Sweep:
+    """The same for any network that ends in a list of layers."""
+    uses, device = subsets(splits, score_tests), next(iter(found.values())).u.device
     state = checkpoint.load() or {
         "errors": {kind: np.zeros((2, len(splits), *grid.shape)) for kind in found},
         "weights": {kind: np.zeros((2, len(splits), *grid.shape[:4], 1, 1, 1)) for kind in found},
         "runs": 0,
     }
-    todo = _skip(shards(surrogate, found, grid, uses), state["runs"])
+    todo = _skip(shards(tails, found, grid, uses), state["runs"])
     runs = len(found) * len(uses) * int(np.prod(grid.shape[:4]))
-    device, large = surrogate.device, surrogate.size.large
     if (runs - state["runs"]) * grid.epochs[-1] >= MIN_STEPS_TO_ESTIMATE and executor is None:
         workers, threads = workers_for(device, runs, large)
         with limited(threads):
-            seconds = estimate(_skip(shards(surrogate, found, grid, uses), state["runs"]), device)
+            seconds = estimate(_skip(shards(tails, found, grid, uses), state["runs"]), device)
         announce("The sweep", seconds / workers, device)
     with progress(runs, "Sweep", state["runs"]) as meter, cores(device, runs, large) as pool:
         for shard, (errors, weights) in in_order(score, todo, executor or pool):
