@@ -40,11 +40,16 @@ def test_the_last_one_out_puts_the_switch_back(monkeypatch):
     assert (during, matmul.fp32_precision) == ("bf16", before)
 
 
-def test_a_users_own_precision_is_kept(monkeypatch):
-    monkeypatch.setattr(torch.backends.cuda.matmul, "fp32_precision", "ieee")
-    with products.tensor_cores(torch.device("cuda")):
-        assert torch.backends.cuda.matmul.fp32_precision == "ieee"
-    assert torch.backends.cuda.matmul.fp32_precision == "ieee"
+@pytest.mark.parametrize(("chosen", "used"), [("ieee", "ieee"), ("none", "tf32")])
+def test_a_users_own_precision_is_kept(chosen, used):
+    matmul = torch.backends.cuda.matmul
+    try:
+        matmul.fp32_precision = chosen
+        with products.tensor_cores(torch.device("cuda")):
+            assert matmul.fp32_precision == used
+        assert matmul.fp32_precision == chosen
+    finally:
+        matmul.fp32_precision = "none"
 
 
 def test_a_processor_that_would_round_is_left_alone(monkeypatch):

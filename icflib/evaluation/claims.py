@@ -46,12 +46,17 @@ def score(
     """
     surrogate, sweeps, splits, grid = baseline.surrogate, {"": swept}, splits or swept.splits, swept.grid
     if by_alpha:
-        sweeps |= {f", {name}": only(swept, pick(grid.alphas)) for name, pick in (("masked", min), ("forward", max))}
+        sweeps |= {
+            f", {name}": only(swept, pick(grid.alphas)) for name, pick in (("masked", min), ("forward", max))
+        }
     models = {r + tail: selected_models(surrogate, shots, s, r) for tail, s in sweeps.items() for r in RULES}
-    found = compare(surrogate, shots, splits, {"baseline": baseline.guesses(shots, splits, grid), **models}, truth)
+    found = compare(
+        surrogate, shots, splits, {"baseline": baseline.guesses(shots, splits, grid), **models}, truth
+    )
     kinds = list(surrogate.scaling.groups())
     scores = {
-        method: own | {kind: found.by_split(method, kind) for kind in kinds} for method, own in found.errors.items()
+        method: own | {kind: found.by_split(method, kind) for kind in kinds}
+        for method, own in found.errors.items()
     }
     for kind in kinds:
         chosen = [model.settings[kind] for model in models["graph"]]
@@ -77,7 +82,10 @@ def fresh_series(
     job = [jobs, vars(grid), surrogate.state()["networks"], baseline.trunk.state_dict()]
     checkpoint = Checkpoint(checkpoints, "claims", job)
     done = checkpoint.load() or []
-    with progress(len(jobs), "Series of shots", len(done)) as meter, cores(surrogate.device, len(jobs)) as pool:
+    with (
+        progress(len(jobs), "Series of shots", len(done)) as meter,
+        cores(surrogate.device, len(jobs)) as pool,
+    ):
         for _, scores in in_order(partial(_series, baseline, grid), jobs[len(done) :], executor or pool):
             done.append(scores)
             checkpoint.save(done)
@@ -131,10 +139,33 @@ CLAIMS = [  # ratios from Tables 2 to 4, A1 and A2
     Claim("graph beats minimum", "large gap, 9 shots", "graph", "minimum", _both(0.84, 0.97)),
     Claim("graph beats minimum", "synthetic, 9 shots", "graph", "minimum", _both(0.93, 0.97)),
     Claim("the rules agree", "synthetic, 50 shots", "graph", "minimum", _both(1.0, 1.0), "same", True),
-    Claim("the rules agree, α = 1 alone", "synthetic, 50 shots", "graph, forward", "minimum, forward", _both(None, None), "same"),
+    Claim(
+        "the rules agree, α = 1 alone",
+        "synthetic, 50 shots",
+        "graph, forward",
+        "minimum, forward",
+        _both(None, None),
+        "same",
+    ),
     Claim("the rules agree", "synthetic, 1 + 1 shots", "graph", "minimum", _both(1.0, 1.0), "same"),
-    Claim("masking helps", "synthetic, 9 shots", "graph, masked", "graph, forward", _both(None, None), "lower", True),
-    Claim("masking hurts", "large gap, 9 shots", "graph, masked", "graph, forward", _both(None, None), "higher", True),
+    Claim(
+        "masking helps",
+        "synthetic, 9 shots",
+        "graph, masked",
+        "graph, forward",
+        _both(None, None),
+        "lower",
+        True,
+    ),
+    Claim(
+        "masking hurts",
+        "large gap, 9 shots",
+        "graph, masked",
+        "graph, forward",
+        _both(None, None),
+        "higher",
+        True,
+    ),
     Claim(
         "bias does most of the work", "large gap, 9 shots", "constant offset", "halfway", _both(None, None)
     ),

@@ -26,7 +26,9 @@ def timed(work: Callable[[], Any]) -> tuple[Any, float]:
     return work(), time.perf_counter() - start
 
 
-def measurements(device: str, sizes: Sequence[str] = ("quick", "small", "paper")) -> Iterator[tuple[str, Any]]:
+def measurements(
+    device: str, sizes: Sequence[str] = ("quick", "small", "paper")
+) -> Iterator[tuple[str, Any]]:
     """Each name and its figures, on synthetic implosions."""
     sims, (shots, _) = implosion.simulations(20_000), gaps.experiments("campaign", 10)
     yield "machine", {"device": describe(device), "torch": torch.__version__}
@@ -38,7 +40,10 @@ def measurements(device: str, sizes: Sequence[str] = ("quick", "small", "paper")
         yield f"{size}: prediction", networks.predict_vs_plain(network, sims, 100_000)
     surrogate, seconds = timed(lambda: icflib.pretrain(sims, device=device))
     test = sims[surrogate.record["test_rows"]]
-    least = {f"least R², α = {a:g}": min(r_squared(surrogate.using(a).predict(test), test).values()) for a in surrogate.networks}
+    least = {
+        f"least R², α = {a:g}": min(r_squared(surrogate.using(a).predict(test), test).values())
+        for a in surrogate.networks
+    }
     yield "pretrain", {"seconds": seconds, **least}
     for method in ("graph", "auto"):
         yield f"adapt, {method}", {"seconds": timed(partial(icflib.adapt, surrogate, shots[:9], method))[1]}

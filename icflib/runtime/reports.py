@@ -52,7 +52,8 @@ def progress(total: int, what: str, done: int = 0) -> tqdm:
     """
     shared: dict[str, Any] = {"total": total, "initial": done, "desc": what, "leave": False}
     shared["disable"] = "TQDM_DISABLE" in os.environ
-    if "ICFLIB_BATCH" not in os.environ and (sys.stderr.isatty() or "ipykernel" in sys.modules):
+    watched = sys.stderr.isatty() or type(sys.stderr).__module__.startswith("ipykernel")
+    if watched and "ICFLIB_BATCH" not in os.environ:
         return auto.tqdm(**shared, delay=2, miniters=1)
     line = "  {desc}: {percentage:.0f}% after {elapsed}, {remaining} left"
     return _Lines(**shared, bar_format=line, smoothing=0)

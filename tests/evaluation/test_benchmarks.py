@@ -46,7 +46,9 @@ def test_pretraining_is_timed_only_once_it_is_as_good(toy, monkeypatch):
     assert np.isnan(networks.pretrain_vs_plain(toy(200), 1, 10, "cpu")["ratio"])
 
 
-def test_the_plain_loop_trains_once_for_all_epoch_counts_and_corrections(surrogate, ragged_shots, monkeypatch):
+def test_the_plain_loop_trains_once_for_all_epoch_counts_and_corrections(
+    surrogate, ragged_shots, monkeypatch
+):
     monkeypatch.setattr(sweeps, "seconds_for", lambda *_: 3.0)  # one second a run, for three layers
     grid, splits = Grid.of(surrogate, "full"), protocols.leave_out(5)
     assert sweeps.plain_seconds(surrogate, ragged_shots, splits, grid) == len(grid) / (12 * 4) * 5 * 4

@@ -36,7 +36,10 @@ def test_the_baseline_learns_and_its_stacked_tuning_is_the_plain_loops(trained, 
     (guess,) = baseline.guesses(shifted, protocols.leave_out(5)[:1], Grid([1], [1], "L2", 1e-9, 1))
     assert abs(guess["level"] - trained.scaling.scale_outputs(shifted)["level"][0]) < 0.03
 
-    grid, splits = Grid.of(trained, {"epochs": [2, 20], "rates": 1e-3, "losses": "L2"}), protocols.leave_out(5)[:2]
+    grid, splits = (
+        Grid.of(trained, {"epochs": [2, 20], "rates": 1e-3, "losses": "L2"}),
+        protocols.leave_out(5)[:2],
+    )
     before = baseline.guesses(shots, splits, grid)
     shots.outputs["level"][0] += 5
     after = baseline.guesses(shots, splits, grid)
@@ -71,9 +74,15 @@ def test_confounded_claims_are_untested_and_shared_splits_say_so():
     rng = np.random.default_rng(0)
     sizes = defaultdict(lambda: 1.0, {"baseline": 3.0, "graph, masked": 2.0})
     methods = {name for claim in claims.CLAIMS for name in (claim.method, claim.other)} | {"no adaptation"}
-    scores = {m: dict.fromkeys(["scalars", "images", "CKA"], sizes[m] * rng.lognormal(0, 0.1, 9)) for m in sorted(methods)}
+    scores = {
+        m: dict.fromkeys(["scalars", "images", "CKA"], sizes[m] * rng.lognormal(0, 0.1, 9))
+        for m in sorted(methods)
+    }
     poor, fair = (
-        {(row["claim"], row["experiment"]): row["verdict"] for row in claims.judge(defaultdict(lambda: scores), r2)}
+        {
+            (row["claim"], row["experiment"]): row["verdict"]
+            for row in claims.judge(defaultdict(lambda: scores), r2)
+        }
         for r2 in (0.95, 0.995)
     )
     assert [own["masking helps", "synthetic, 9 shots"] for own in (poor, fair)] == ["untested", "fails"]

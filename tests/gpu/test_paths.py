@@ -119,7 +119,7 @@ def test_emulating_adapting_and_analysing(toy, cuda, everything_on_the_gpu, tmp_
 def test_sensitivity_and_inference(trained, toy, cuda):
     model, shot = moved(trained, cuda), toy(1, 4)
     found, expected = (sobol(own, outputs=["level"], points=64) for own in (model, trained))
-    np.testing.assert_allclose(found.total["level"], expected.total["level"], atol=1e-3)
+    assert found.total["level"] == pytest.approx(expected.total["level"], abs=1e-3)
     measured = icflib.Dataset(shot.inputs, {"level": shot.outputs["level"]}, {"level": [0.05]})
     posterior = infer(model, measured, {"b": shot.inputs["b"][0]}, max_steps=20, strict=False)
     low, high = posterior.interval("a", 0.99)
