@@ -15,5 +15,4 @@ analysis_order: [[yinf, y0, s0, y1], [yinf, sinf, s0]]
 analysis_measurement: ${ICFLIB_REFERENCE_DATA}/copper-flyer/ofhc-cu-symmetric-impact.txt
 analysis_nuisance: {shift: [-0.03, 0.03], jitter: true}
 analysis_labels: ["time [µs]", "velocity [m/s]"]
-analysis_spectra: 0
 analysis_steps: 20000

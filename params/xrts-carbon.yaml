@@ -2,10 +2,11 @@
 # docs/inference.md says where it is published.
 notebooks: [10]
 analysis_model: xrts
-analysis_xrts: {probe: 5909, angle: 160, element: C}
-analysis_bounds: {temperature: [1, 100], ionisation: [0.5, 4], density: [1, 4]}
+analysis_xrts: {probe: 5909, angle: 160, element: C, free_bound: true}
+analysis_bounds: {temperature: [1, 100], ionisation: [0.5, 4], density: [1, 4], continuum_lowering: [0, 120]}
 analysis_measurement: ${ICFLIB_REFERENCE_DATA}/xrts-carbon-measured/data.csv
 analysis_instrument: ${ICFLIB_REFERENCE_DATA}/xrts-carbon-measured/PSF.csv
 analysis_nuisance: {amplitude: true, background: true, shift: true, jitter: true}
-analysis_published: {temperature: 21.7, ionisation: 1.71, density: 2}
-analysis_spectra: 0
+analysis_published: {temperature: 21.7, ionisation: 1.71, density: 2, continuum_lowering: 24}
+analysis_variants:
+  lowering held at 24 eV: {continuum_lowering: 24}

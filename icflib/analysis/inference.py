@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from copy import copy
 from dataclasses import dataclass
 from typing import Any
 
@@ -22,7 +23,9 @@ from icflib.model.space import Constraint
 from icflib.runtime import one_thread
 
 MAX_STEPS = 30_000
+MAX_FREE = WALKERS // 2  # parameters
 KEPT = 4000  # samples
+CURVE = 150  # points of a fitted curve
 
 
 @dataclass(repr=False, kw_only=True)
@@ -33,15 +36,18 @@ class ShotPosterior(Posterior):
     chain: Chain
     detectors: dict[str, Detector]  # each holds its measured values, `y`, and their coordinates, `at`
     fits: dict[str, np.ndarray]  # (draws, measured values): what each detector would record, without noise
+    curves: dict[str, np.ndarray]  # (4, CURVE) for each signal: even coordinates, the mean fit, its 90% band
     chi_squared: float  # the median, per measured value
 
     def __repr__(self) -> str:
         return f"{super().__repr__()} {self.chain}"
 
     def misses(self, output: str) -> dict[str, float]:
-        """The root mean square and the median size of the measured values less the mean fit."""
-        residuals = abs(self.detectors[output].y - self.fits[output].mean(0))
-        return {"RMS": float(np.sqrt(np.mean(residuals**2))), "median": float(np.median(residuals))}
+        """Sizes of the measured values less the mean fit, and of the fit's peak to compare them with."""
+        fit = self.fits[output].mean(0)
+        sizes = abs(self.detectors[output].y - fit)
+        found = np.sqrt(np.mean(sizes**2)), np.median(sizes), sizes.max(), abs(fit).max()
+        return dict(zip(["RMS", "median", "largest", "peak of the fit"], map(float, found)))
 
 
 @one_thread()
@@ -66,8 +72,8 @@ def infer(
     prior = InputPrior(model, bounds, constraint, rng)
     likelihood = Likelihood(prior.model, _by_output(prior.model, measured), prior.space, rng)
     space = likelihood.space
-    if space.need_freedom() > WALKERS // 2:
-        raise InputError(f"{len(space)} parameters are free, and the limit is {WALKERS // 2}; fix some.")
+    if space.need_freedom() > MAX_FREE:
+        raise InputError(f"{len(space)} parameters are free, and the limit is {MAX_FREE}; fix some.")
     before = prior.draw(KEPT, space)
     chain = sample(
         likelihood, likelihood.update_errors, prior.log_density, ndtri(before[:1024]), rng, max_steps
@@ -103,8 +109,19 @@ def infer(
         chain=chain,
         detectors=dict(zip(likelihood.outputs, likelihood.detectors)),
         fits=dict(zip(likelihood.outputs, likelihood.expected(few))),
+        curves=_curves(likelihood, few),
         chi_squared=chi_squared / count,
     )
+
+
+def _curves(likelihood: Likelihood, points: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
+    even = [copy(d) for d in likelihood.detectors if d.signal]
+    for d in even:
+        d.at = np.linspace(d.at[0], d.at[-1], CURVE)
+    return {
+        d.name: np.vstack([d.at, y.mean(0), np.quantile(y, [0.05, 0.95], axis=0)])
+        for d, y in zip(even, likelihood.expected(points, even))
+    }
 
 
 def _at_the_edge(name: str, domain: Domain, unit: np.ndarray) -> list[str]:

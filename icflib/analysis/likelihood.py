@@ -94,11 +94,12 @@ class Likelihood:
                 errors[name] += noise * torch.from_numpy(self.rng.standard_normal(errors[name].shape))
         return self.model.scaling.physical({n: prediction.centre[n] + error for n, error in errors.items()})
 
-    def expected(self, points: Points) -> list[np.ndarray]:
+    def expected(self, points: Points, detectors: list[Detector] | None = None) -> list[np.ndarray]:
         """What each detector would record, without noise."""
         with torch.no_grad():
             outputs = self.model(self.model.scaling.encoded(points), self.outputs)
-        return [d.expected(outputs[d.name].cpu().numpy(), points) for d in self.detectors]
+        asked = self.detectors if detectors is None else detectors
+        return [d.expected(outputs[d.name].cpu().numpy(), points) for d in asked]
 
     def error_scale(self, points: Points) -> np.ndarray:
         """The factor on the model's error."""

@@ -17,10 +17,26 @@ from icflib.analysis.inference import ShotPosterior
 from icflib.analysis.sensitivity import Sensitivity
 from icflib.data.dataset import is_category
 from icflib.data.encodings import SignalBasis
+from icflib.data.field import spans_decades
 from icflib.data.scaling import Scaling
 from icflib.errors import InputError
 from icflib.model.posterior import RATIO, Posterior
-from icflib.plots.style import BLUE, GREY, INK, MAX_PANELS, ORANGE, SKY, Figure, label, panels, text
+from icflib.plots.style import (
+    BLUE,
+    COLOURS,
+    GREY,
+    INK,
+    MAX_PANELS,
+    ORANGE,
+    SKY,
+    WIDTH,
+    Figure,
+    Panel,
+    label,
+    log_axis,
+    panels,
+    text,
+)
 
 MAX_CORNER = 7
 
@@ -196,25 +212,69 @@ def _title(posterior: Posterior, title: str) -> str:
     return f"{title}: NOT CONVERGED" if unsound else title
 
 
+def signal_labels(scaling: Scaling, name: str) -> tuple[str, str]:
+    """The labels of a signal's two axes, in the model's units."""
+    return _signal_axis(scaling, name, 0)[1], label(name, scaling.units)
+
+
 def fitted_signal(
     fits: Mapping[str, ShotPosterior], output: str, xlabel: str, ylabel: str, synthetic: bool
 ) -> Figure:
-    """A measured signal, each posterior's mean fit at the measured places, and what the fits leave."""
+    """A measured signal, each posterior's mean fit, the first one's 90% band, and what the fits leave."""
     first = next(iter(fits.values()))
     title, detector = _title(first, "The measurement and its fit"), first.detectors[output]
+    if not detector.signal:
+        raise InputError(f"{output!r} is not a signal, so has no curve to draw.")
     figure, (top, bottom) = panels(2, 1, 2.0, title, synthetic, sharex=True, height_ratios=[2, 1])
     figure.set_figwidth(8)
     x, y = detector.at, detector.y
-    holes = np.flatnonzero(np.diff(x) > 0.1 * np.ptp(x)) + 1
-    top.plot(x, y, ".", color=INK, ms=4, label="measured")
-    for (name, posterior), colour in zip(fits.items(), [BLUE, ORANGE]):
-        fit = posterior.fits[output].mean(0)
-        top.plot(*np.insert([x, fit], holes, np.nan, axis=1), color=colour, lw=1.2, label=text(name))
-        bottom.plot(x, y - fit, ".", color=colour, ms=4)
+    top.plot(x, y, ".", color=INK, ms=4, label="measured", zorder=3)
+    _curves(top, {name: posterior.curves[output] for name, posterior in fits.items()})
+    for posterior, colour in zip(fits.values(), COLOURS):
+        bottom.plot(x, y - posterior.fits[output].mean(0), ".", color=colour, ms=4)
+    if spans_decades(y):
+        top.set(yscale="log", ylim=(y.min() / 2, 2 * y.max()))
     bottom.axhline(0, color=GREY, lw=0.7)
     top.set_ylabel(text(ylabel))
     bottom.set(xlabel=text(xlabel), ylabel="measured − fit")
-    top.legend()
+    return figure
+
+
+def _curves(ax: Axes, curves: Mapping[str, Any]) -> None:
+    at, _, low, high = next(iter(curves.values()))
+    for (name, curve), colour in zip(curves.items(), COLOURS):
+        ax.plot(*curve[:2], color=colour, lw=1.2, label=text(name))
+    ax.fill_between(at, low, high, color=SKY, alpha=0.4, lw=0, label="90% band of the fit")
+    ax.legend(fontsize=8)
+
+
+def summarised_fits(headline: Mapping[str, Any], title: str = "Fits to the measured signal") -> Figure:
+    """From notebook 10's summary alone: the fitted curves, and each fit's 90% interval of every input."""
+    fits, about = {"fit": headline["signal"], **headline["other_fits"]}, headline["measurement"]
+    names = sorted(about["inputs"], key=lambda name: fits["fit"][name][RATIO])[:5]
+    figure = Figure((WIDTH, 5.2), layout="constrained")
+    figure.suptitle(text(title + " (synthetic data)" * about["synthetic"]))
+    grid = figure.add_gridspec(2, max(len(names), 1), height_ratios=[5, 2])
+    top = figure.add_subplot(grid[0, :], axes_class=Panel)
+    _curves(top, {name: fit["curve"] for name, fit in fits.items()})
+    top.set(xlabel=text(about["labels"][0]), ylabel=text(about["labels"][1]))
+    if spans_decades(mean := np.array(fits["fit"]["curve"][1])):
+        top.set(yscale="log", ylim=(mean.min() / 2, 2 * mean.max()))
+    for column, name in enumerate(names):
+        ax = figure.add_subplot(grid[1, column], axes_class=Panel)
+        for row, (fit, colour) in enumerate(zip(fits.values(), COLOURS)):
+            if name in fit:
+                ax.plot([fit[name]["5%"], fit[name]["95%"]], [row, row], color=colour, lw=2.5)
+            ax.plot(
+                fit[name]["median"] if name in fit else fit["held"].get(name, np.nan), row, "o", color=colour
+            )
+        own = about["inputs"][name]
+        ax.set(xscale="log" if own["log"] else "linear", xlim=own["prior"], ylim=(len(fits) - 0.5, -0.5))
+        ax.set_yticks(range(len(fits)), [fill(text(key), 18) * (not column) for key in fits])
+        ax.set_xlabel(label(name, {name: own["unit"]}))
+        if own["log"]:
+            log_axis(ax, "x")
+    figure.supxlabel("Medians and 90% intervals, across each prior's range. A lone dot was held fixed.")
     return figure
 
 
