@@ -251,7 +251,7 @@ def _curves(ax: Axes, curves: Mapping[str, Any]) -> None:
 def summarised_fits(headline: Mapping[str, Any], title: str = "Fits to the measured signal") -> Figure:
     """From notebook 10's summary alone: the fitted curves, and each fit's 90% interval of every input."""
     fits, about = {"fit": headline["signal"], **headline["other_fits"]}, headline["measurement"]
-    names = sorted(about["inputs"], key=lambda name: fits["fit"][name][RATIO])[:5]
+    names = sorted(about["inputs"], key=lambda n: min(fit[n][RATIO] for fit in fits.values() if n in fit))[:5]
     figure = Figure((WIDTH, 5.2), layout="constrained")
     figure.suptitle(text(title + " (synthetic data)" * about["synthetic"]))
     grid = figure.add_gridspec(2, max(len(names), 1), height_ratios=[5, 2])
