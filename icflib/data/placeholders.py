@@ -29,7 +29,7 @@ SAMPLE = 4000  # runs in which a cliff is looked for
 def simulated_range(like: Dataset | Scaling | None, name: str) -> np.ndarray:
     """The least and greatest simulated value of a quantity; empty where that is not known."""
     if isinstance(like, Dataset):
-        values = (like.inputs | like.outputs).get(name)
+        values: Any = (like.inputs | like.outputs).get(name)
         return _ends(row_summary(values)[:2]) if _numeric(values) else np.zeros(0)
     field = like and (like.inputs | like.fields).get(name)
     if not like or not field or name in like.splits:
@@ -150,7 +150,8 @@ def cleaned(
 
     For shots, `simulated` has each quantity's range in the simulations. `label` names a row.
     """
-    found, notes = {}, []
+    found: dict[str, Any] = {}
+    notes = []
 
     def report(name: str, number: float, meaning: str, rows: np.ndarray) -> None:
         places = some([label(int(row)) for row in np.flatnonzero(rows)])

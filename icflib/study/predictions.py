@@ -89,7 +89,8 @@ def write_predictions(model: Model, designs: Path, target: Path, level: float, *
     for name in model.inputs:
         refuse_rows(designs, rows, name, is_missing(rows.values[name]))
     prediction = model.predict(rows.values, outputs)
-    results, owners = {}, {}
+    results: dict[str, Any] = {}
+    owners: dict[str, str] = {}
     for name in outputs:
         keys = [name, f"{name} {level * 100:g}% low", f"{name} {level * 100:g}% high"]
         results |= zip(keys, [prediction.mean[name], *prediction.interval(name, level)])

@@ -47,6 +47,8 @@ def test_many_crashes_that_no_input_explains_and_their_other_outputs():
         spoilt(X[0] - 2, 3, 0),
         spoilt(-500 * X[0], 3, -999),
         spoilt(np.ones(300), 3, 0),
+        spoilt(YIELD / 1e14, 3, 10_000),
+        np.float32(spoilt(THRUST, 3, 1000)),
         np.random.default_rng(0).poisson(4, 300),
         10.0 ** np.resize([17, 18, 19, 20], 300),
     ],

@@ -289,3 +289,108 @@ def test_an_input_that_the_shots_lack_is_left_out_and_noted(csv, lines, options)
 def test_an_input_that_may_be_there_after_all_is_not_taken_as_unmeasured(csv, lines, message):
     with pytest.raises(InputError, match=message):
         read(csv(*lines), like=TWO)
+
+
+@pytest.mark.parametrize(
+    ("header", "cells"),
+    [
+        ("bang time (ns),bang time error (2σ)", "2,0.2"),
+        ("bang time (ns),bang time unc (k=2)", "2,0.2"),
+        ("bang time (ns),bang time 95% CL", "2,0.1959963984540054"),
+        ("bang time (ns),bang time err,confidence level", "2,0.1959963984540054,95%"),
+        ("bang time (ns),bang time err,n sigma", "2,0.3,3"),
+        ("bang time (ns),bang time err -,bang time err +", "2,0.05,0.15"),
+        ("bang time (ns),bang time low,bang time high", "2,1.95,2.15"),
+        ("bang time (ns),bang time stat,bang time sys", "2,0.06,0.08"),
+        ("bang time (ns),σ(bang time)", "2,0.1"),
+        ("bang time (ns),± (ps)", "2,100"),
+        ("error,bang time (ns),error", "0.5,2,0.1"),
+        ("bang time,±,unit", "2,0.1,ns"),
+        ("bang time (ns)", "2 +0.15/-0.05"),
+        ("bang time (ns)", "2.0(1)"),
+        ("bang time (10^-6 ms)", "2 ± 0.1"),
+        ("bang time/1e-10 s", "20 ± 1"),
+        ("bang time", "(2.0 ± 0.1)×10⁻⁹"),
+    ],
+)
+def test_error_bars_and_powers_of_ten_mean_what_their_author_meant(csv, header, cells):
+    shots = read(csv(f"drive,{header}", f"2,{cells}"), like=SIMS)
+    same([shots.outputs["bang time"], shots.errors["bang time"]], [[2e-9], [1e-10]])
+    assert any("error bar of 'bang time' is taken from" in note for note in shots.notes) == ("," in header)
+
+
+def test_a_percentile_is_not_an_error_bar(csv):
+    assert not read(csv("drive,yield,yield 5%,yield 95%", "2,8e16,7e16,9e16"), like=SIMS).errors
+
+
+def test_a_renamed_column_keeps_its_unit(csv):
+    shots = read(csv("drive,BT (ps) fit", "2,2000"), like=SIMS, rename={"bang time": "BT (ps) fit"})
+    same(shots.outputs["bang time"], [2e-9])
+    with pytest.raises(InputError, match="cannot convert 'PSEC'"):
+        read(csv("drive,BT (PSEC)", "2,2000"), like=SIMS, rename={"bang time": "BT (PSEC)"})
+
+
+def test_same_units_are_those_vouched_for_or_declared_in_both_files(csv, tmp_path):
+    assert read(csv("drive,bang time", "2,2e-9"), like=SIMS).same_units == []
+    shots = read(csv("drive,bang time (us),yield", "2,2,1"), like=SIMS, same_units=["yield"])
+    assert "'bang time' is about 1e+03 times" in shots.notes[-1]
+    shots.save(tmp_path / "shots.h5")
+    for kept in (shots, shots[:1], shots.joined(shots), read(tmp_path / "shots.h5")):
+        assert kept.same_units == ["yield", "bang time"]
+
+
+@pytest.mark.parametrize(
+    ("rows", "message"),
+    [
+        (["shot,yield,drive", "A3,4e16,3"], "line 1 .* and line 4 .* could each be the header"),
+        (['A3,"', 'A4,"'], "lines 4 to 5 are either one row"),
+        (["A3,〃,3e16"], "ditto mark"),
+        (["Std dev,5,3e16"], "either a run named 'Std dev', or a summary"),
+        (["Mean,1.5,2e16", "N,2,2"], "either a run named 'N'"),
+        ([",1.5,2.0e16"], "either a run or the mean"),
+    ],
+)
+def test_a_row_with_two_readings_stops_the_read(csv, rows, message):
+    with pytest.raises(InputError, match=message):
+        read(csv("shot,drive,yield", "A1,1,1e16", "A2,2,3e16", *rows), like=SIMS)
+
+
+def test_summaries_and_repeated_headers_are_reported(csv):
+    rows = ["A1,1,1e16", "shot,drive,yield", "A2,2,3e16", "Mean,1.5,2e16", "Std dev,0.71,1.41e16"]
+    shots = read(csv("# yield vs drive", "# shot,drive,yield", *rows), like=SIMS)
+    assert shots.names == ["A1", "A2"] and shots.notes[1].endswith("summaries: lines 4, 6, 7.")
+
+
+def test_a_merged_header_is_never_read_by_its_left_column_alone(tmp_path):
+    def workbook(*headings):
+        book = openpyxl.Workbook()
+        for row in [["drive", "bang time (ns)"], [None, *headings], [2, 2.4, 0.1]]:
+            book.active.append(row)
+        book.active.merge_cells("A1:A2"), book.active.merge_cells("B1:C1")
+        book.save(tmp_path / "shots.xlsx")
+        return tmp_path / "shots.xlsx"
+
+    same(read(workbook("value", "error"), like=SIMS).errors["bang time"], [1e-10])
+    with pytest.raises(InputError, match="predicted.*measured"):
+        read(workbook("predicted", "measured"), like=SIMS)
+    shots = read(tmp_path / "shots.xlsx", like=SIMS, rename={"bang time": "bang time (ns) measured"})
+    same(shots.outputs["bang time"], [1e-10])
+
+
+def test_categories(csv):
+    sims = read(csv("ablator,y", "Be,1", "Na,2", "NA,3", "none,4"), ["ablator"], ["y"])
+    assert sims.inputs["ablator"].tolist() == ["Be", "Na", "none"]
+    assert read(csv("ablator,y", " be ,1"), like=sims).inputs["ablator"] == ["Be"]
+    with pytest.raises(InputError, match="line 2: 'ablator' is 'W', which no simulation has"):
+        read(csv("ablator,y", "W,1"), like=sims)
+    with pytest.raises(InputError, match="'co', and elsewhere 'Co'"):
+        read(csv("ablator,y", "Co,1", "co,2"), ["ablator"], ["y"])
+    with pytest.raises(InputError, match="'6061-T6' is not a number.*`categories`"):
+        read(path := csv("alloy,y", "6061-T6,1", "5083,2"), ["alloy"], ["y"])
+    assert read(path, ["alloy"], ["y"], categories=["alloy"]).inputs["alloy"].tolist() == ["6061-T6", "5083"]
+
+
+def test_a_placeholder_is_found_before_units_disguise_it(csv):
+    with pytest.warns(UserWarning, match="-999 in 'bang time'.*line 3"):
+        shots = read(csv("drive,bang time (ps)", "2,2000", "2,-999"), like=SIMS)
+    same(shots.outputs["bang time"], [2e-9, np.nan])

@@ -91,7 +91,9 @@ def rows_of(t):
     ]
     columns.append(["ablator", "-", *t["ablator"]])
     if t["bar style"] == "cell":
-        columns[2][2:] = [f"{value} ± {spelt(bar).lstrip('+')}" for value, bar in zip(columns[2][2:], t["errors"])]
+        columns[2][2:] = [
+            f"{value} ± {spelt(bar).lstrip('+')}" for value, bar in zip(columns[2][2:], t["errors"])
+        ]
     columns = [columns[index] for index in t["order"]]
     if t["bar style"] in ("std", "2σ"):
         suffix, factor = ("std", 1) if t["bar style"] == "std" else ("err_2sigma", 2)

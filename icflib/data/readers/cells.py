@@ -16,6 +16,7 @@ NO_LABEL = {"", "n/a", "n.a.", "#n/a", "nan", "null", "-", "--", "---", "–", "
 MISSING = NO_LABEL | {"na", "none"}  # a category may be `Na` or `none`
 DITTO = {'"', "''", "”", "“", "〃", "ditto", "do."}
 AMBIGUOUS = re.compile(r"[+-]?[1-9]\d{0,2}([.,])\d{3}")
+MILLIONS = re.compile(r"([.,])\d{3}(?:\1\d{3})+")
 _NUMERIC = re.compile(
     r"[\s(±+−<>~-]*(?:[.,]?\d[\d.,' \xa0\u202f]*(?:[eEdD]?[+−-]?\d+)?"
     r"(?:\s*[%±+(x×*^⁰¹²³⁴⁵⁶⁷⁸⁹⁻].*|\s+#.*)?|nan|inf(?:inity)?)\s*",
@@ -50,12 +51,13 @@ def are_words(texts: Collection[str]) -> bool:
 
 
 def decimal_marks(text: str) -> set[str]:
-    """Which of `.` and `,` appear in `text` where they cannot be separating thousands."""
+    """Which of `.` and `,` cannot be separating thousands in `text`, as it or the other one stands."""
     certain = (
-        r"{0}(?:\d{{1,2}}(?!\d)|\d{{4}}|\d{{3}}[eEdD])|{0}(?:(?<=\b0.)|(?<=\d{{4}}.)|(?<=[., ]\d{{3}}.))"
+        r"{0}(?:\d{{1,2}}(?!\d)|\d{{4}}|\d{{3}}[eEdD])|{0}(?:(?<=\b0.)|(?<=\d{{4}}.)|(?<=\d[., ]\d{{3}}.))"
     )
-    text = re.sub(r"([.,])\d{3}(\1\d{3})+", "", text)
-    return {mark for mark in ".," if re.search(certain.format(re.escape(mark)), text)}
+    others = {"," if mark == "." else "." for mark in set(MILLIONS.findall(text))}
+    text = MILLIONS.sub("", text)
+    return others | {mark for mark in ".," if re.search(certain.format(re.escape(mark)), text)}
 
 
 def _number(text: str, decimal: str | None, stated: bool) -> float:

@@ -94,7 +94,8 @@ class Lookup:
         self.path, self.notes, self.shots = self.main.path, self.main.notes, shots
         self.labels: dict[str, str] = {}  # a label that each dataset was found under
         self.runs, self.names_column = self._runs(self.main), ""
-        self.scan, self.length, self.dimension = None, len(self.runs), ""
+        self.scan: Scan | None = None
+        self.length, self.dimension = len(self.runs), ""
         self.names: list[str] | None = self.runs or None
         if isinstance(self.main, Table):
             self.length = len(self.main.rows)
@@ -157,7 +158,7 @@ class Lookup:
         if option is False or saved is not None:
             return None if option is False else saved and saved.names and list(saved.names)
         taken = {label for name in source.wanted for label in source.matches(name)}
-        for name in [option] * bool(option) + list(NAME_COLUMNS):
+        for name in filter(None, [option, *NAME_COLUMNS]):
             labels = [label for label in source.matches(name) if name == option or label not in taken]
             if not labels and name == option and source is self.main:
                 raise source.absent(name)
@@ -220,7 +221,7 @@ class Lookup:
         if labels:
             raise InputError(f"{where} could be any of {some(labels)}. Choose one with `rename`.")
         whole = source.whole(dataset != name) if key(dataset) == key(source.path.stem) else None
-        return whole and (whole, None)
+        return (whole, None) if whole else None
 
     def _numbered(
         self, source: Source, family: list[tuple[float, str, str]], name: str, where: str

@@ -88,7 +88,8 @@ class Options(BaseModel):
         """Check that the options speak only of these names, and spell out those given with a `*`."""
         spelt: dict[str, Any] = {}
         for option in ("rename", "units", "same_units", "errors", "categories", "genuine", "axes"):
-            given, found = getattr(self, option), {}
+            given = getattr(self, option)
+            found: dict[str, Any] = {}
             axes = [f"{name} axes" for name in names] * ("units" in option)
             for entry in sorted(given, key=lambda entry: entry in names or entry in axes):
                 patterned = [

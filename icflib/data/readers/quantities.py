@@ -163,7 +163,8 @@ class Quantities:
                 f"{self._where(name)} cannot be a category, which is an input with one label a run."
             )
         distinct, first, where = np.unique(values, return_index=True, return_inverse=True)
-        levels, labels = self.expected.levels.get(name), []
+        levels = self.expected.levels.get(name)
+        labels: list[str] = []
         for label, row in zip(distinct.tolist(), first):
             label = unicodedata.normalize("NFC", label)
             alike = [x for x in levels or labels if key(x).rstrip(".") == key(label).rstrip(".")]

@@ -96,7 +96,7 @@ def stacked(columns: Sequence[Column], where: str, axis: int = 0) -> Column:
     if any(np.any(column.percent) for column in columns):
         found.percent = stack([column.percent for column in columns], False)
     if axis and all(column.empty is not None for column in columns):
-        found.empty = stack([column.empty for column in columns]).all(axis)
+        found.empty = np.asarray(stack([column.empty for column in columns]).all(axis))
     for own in zip(*(column.axes for column in columns)) if not axis else ():
         found.axes = [*found.axes, stacked(own, f"{where}, its axis,") if all(own) else None]
     return found

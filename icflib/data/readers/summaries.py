@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import re
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from decimal import Decimal, InvalidOperation
+from functools import cache, partial
 from math import nan
 
 import numpy as np
@@ -24,7 +25,7 @@ LAST = 4  # rows at the end that are tested even without such a name
 
 
 def _text(cell: str) -> str:
-    return re.split(r"±|\+/-", cell)[0].strip().replace(",", ".")
+    return cell.partition("±")[0].partition("+/-")[0].strip().replace(",", ".")
 
 
 def _number(row: list[str], index: int) -> float:
@@ -34,9 +35,12 @@ def _number(row: list[str], index: int) -> float:
         return nan
 
 
-def _statistics(rows: Sequence[Row], index: int) -> np.ndarray:
+def _column(rows: Sequence[Row], index: int) -> np.ndarray:
+    return np.array([_number(row, index) for _, row in rows])
+
+
+def _statistics(x: np.ndarray) -> np.ndarray:
     """A column's mean, sum and two standard deviations, and then its other usual summaries."""
-    x = np.array([_number(row, index) for _, row in rows])
     if not len(x := x[np.isfinite(x)]):
         return np.full(12, nan)
     with warnings.catch_warnings(action="ignore"):  # one row has no spread
@@ -79,7 +83,8 @@ def summary_lines(rows: list[Row], ours: Sequence[int], names: int | None) -> se
         previous = max((x for x in named if above and x < above[-1][0]), default=0)
         groups = above, [entry for entry in above if entry[0] > previous], runs
         if all(i < len(row) and cells.looks_numeric(row[i]) for i in numeric) and not any(
-            all(_agreement(row, i, _statistics(own, i), False).any() for i in numeric) for own in groups
+            all(_agreement(row, i, _statistics(_column(own, i)), False).any() for i in numeric)
+            for own in groups
         ):
             raise InputError(
                 f"line {line} is either a run named {named[line].strip()!r}, or a summary whose numbers do "
@@ -87,8 +92,9 @@ def summary_lines(rows: list[Row], ours: Sequence[int], names: int | None) -> se
             )
     if named and (names or 0) not in numeric and (names or 0) not in words:
         _refuse_among_summaries(runs, min(named), names or 0)
+    column = cache(partial(_column, runs))
     for count in range(max(2, len(runs) - LAST), len(runs)):
-        _refuse_unnamed(runs[:count], runs[count], numeric)
+        _refuse_unnamed(runs[:count], runs[count], numeric, column)
     return set(named)
 
 
@@ -105,7 +111,9 @@ def _refuse_among_summaries(runs: list[Row], first: int, names: int) -> None:
             )
 
 
-def _refuse_unnamed(above: list[Row], entry: Row, numeric: Sequence[int]) -> None:
+def _refuse_unnamed(
+    above: list[Row], entry: Row, numeric: Sequence[int], column: Callable[[int], np.ndarray]
+) -> None:
     """A row whose numbers are all the mean, sum or spread of those above. Few rows do that by chance."""
     (line, row), sample = entry, [own for _, own in above[:50]]
     texts = [i for i in range(len(row)) if i not in numeric and all(own[i : i + 1] > [""] for own in sample)]
@@ -115,7 +123,7 @@ def _refuse_unnamed(above: list[Row], entry: Row, numeric: Sequence[int]) -> Non
         return
     shown, varied = np.ones(4, bool), 0
     for index in (i for i in numeric if np.isfinite(_number(row, i))):
-        statistics = _statistics(above, index)[:4]
+        statistics = _statistics(column(index)[: len(above)])[:4]
         shown, varied = shown & _agreement(row, index, statistics, True), varied + (statistics[2] > 0)
         if not shown.any():
             return

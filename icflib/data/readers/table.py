@@ -45,7 +45,7 @@ def warn_of_skipped_rows(notes: Sequence[str]) -> None:
 class Table(Source):
     """A table whose header is the row that has most of the `wanted` names, or is given.
 
-    `header` is the number of the header's line, the names of the columns, or False for none.
+    `header` is the number of the header's line, or the names of the columns, which may be none.
     With `every_row`, no row that has all its values is taken for a comment or a summary.
     """
 
@@ -75,7 +75,8 @@ class Table(Source):
         except InputError as error:
             raise InputError(f"{path}{',' if str(error).startswith('line') else ''} {error}") from None
         self.lines, self.rows = [line for line, _ in rows], [row for _, row in rows]
-        self.commas = any("," in "".join(row) for row in self.rows)
+        texts = map("\t".join, self.rows)
+        self.in_doubt = self.head.separator == ";" or any("," in x or cells.MILLIONS.search(x) for x in texts)
         for index, label in enumerate(self.labels):
             if not label and any(row[index].strip() for row in self.rows):
                 self.labels[index] = f"column {index + 1}"
@@ -86,7 +87,7 @@ class Table(Source):
 
     def _find(self, rows: header.Rows, separators: Sequence[str], lines: list[str]) -> Header | None:
         """The header, given the text of the first `lines`."""
-        if type(self.given) is int:
+        if isinstance(self.given, int):
             starts = [self.given - 1]
             return header.by_names(rows, separators, self.keys, starts) or header.at(
                 rows, separators, starts[0]
@@ -188,7 +189,12 @@ class Table(Source):
         """Leave out, and report, comments, prose, repeated headers and summaries."""
         width, ours = len(self.labels), self._ours
         named = self.every_row or all(row[0].startswith("#") for _, row in rows if len(row) >= width)
-        odd = [(line, row) for line, row in rows if len(row) < 2 or not (row[0][:1].isdigit() and row[1])]
+        ends = {heading[-1] for heading in self.headings if heading}
+        odd = [
+            (line, row)
+            for line, row in rows
+            if row[-1].strip() in ends or not cells.looks_numeric(row[-1]) or COMMENT.match(row[0])
+        ]
         skipped = {line for line, row in odd if not self._is_data(line, row, ours, named and 0 not in ours)}
         rows = [entry for entry in rows if entry[0] not in skipped]
         keys = [key(label) for label in self.labels]
@@ -215,7 +221,11 @@ class Table(Source):
         """`named` says that a first cell such as `#3` is a row's name."""
         filled = [cell.strip() for cell in row if cell.strip()]
         has_numbers = any(map(cells.looks_numeric, row))
-        labels = header.labels_of(row, self.head.separator) if not has_numbers else filled
+        labels = (
+            filled
+            if has_numbers and len(row) <= len(self.labels)
+            else header.labels_of(row, self.head.separator)
+        )
         if list(filter(None, labels)) in ([label for label in own if label] for own in self.headings):
             return False
         comment = COMMENT.match(row[0])
@@ -288,7 +298,7 @@ class Table(Source):
         """The decimal mark that a column shows, or else the table; None if that is open to doubt."""
         if self.stated:
             return self.stated
-        if not self.commas and self.head.separator != ";":
+        if not self.in_doubt:
             return "."
         marks = (
             cells.decimal_marks("\n".join(texts))
