@@ -1,11 +1,12 @@
 # The same campaign as a report: icflib run examples/input_deck/study.yaml
-notebooks: [6]
-xrts_file: wrapper.py
-xrts_depends_on: [deck.template, slab.py]
-xrts_simulator: simulate
-xrts_constraint: allowed
-xrts_bounds: {temperature: [0.5, 3], density: [0.1, 10], thickness: [5, 50]}
-xrts_log: [density]
-xrts_log_outputs: [spectrum]
-xrts_runs: 80
-xrts_time_limit: 60
+notebooks: [13]
+simulator: simulate
+simulator_file: wrapper.py
+simulator_depends_on: [deck.template, slab.py]
+simulator_constraint: allowed
+simulator_bounds: {temperature: [0.5, 3], density: [0.1, 10], thickness: [5, 50]}
+simulator_units: {temperature: keV, density: g/cm**3, thickness: um}
+simulator_log: [density]
+simulator_log_outputs: [spectrum]
+simulator_runs: 80
+simulator_time_limit: 60

@@ -10,7 +10,7 @@ import numpy as np
 import torch
 
 from icflib.evaluation.sampling_comparison import signal_mse
-from icflib.evaluation.sampling_problems import beryllium_pool
+from icflib.evaluation.sampling_problems import beryllium_pool, over_peak
 from icflib.sampling.campaign import Campaign
 
 EFFORTS = (0.03, 0.1, 0.3, 1.0, 3.0)
@@ -20,7 +20,8 @@ COMPONENTS = 16
 def emulator_vs_peer(path: Path, runs: int = 350, **search: Any) -> dict[str, Any]:
     """Both learn the same random runs of the pool, from the same unit cube, and are scored on its test runs.
 
-    AutoEmulate searches its default models on principal components, which saves it most of its time.
+    Both have the same targets: the principal components of the spectra over their mean, which are divided
+    by their peak afterwards. AutoEmulate makes its default search, unless `search` gives its options.
     Ours is fitted with ever more `effort` until it is as good, and all those fits are timed.
     """
     from autoemulate import AutoEmulate
@@ -29,7 +30,8 @@ def emulator_vs_peer(path: Path, runs: int = 350, **search: Any) -> dict[str, An
     pool, test = beryllium_pool(path)
     space, data = pool.space, pool.random(runs)
     x, new = (torch.tensor(space.to_unit(space.matrix(own)), dtype=torch.float32) for own in (data, test))
-    y, start = torch.tensor(data.outputs["spectrum"], dtype=torch.float32), time.perf_counter()
+    spectra = torch.tensor(data.outputs["spectrum"], dtype=torch.float32)
+    y, start = spectra / spectra.mean(1, keepdim=True), time.perf_counter()
     reduced = [[PCATransform(n_components=COMPONENTS), StandardizeTransform()]]
     options = {
         "y_transforms_list": reduced,
@@ -42,7 +44,7 @@ def emulator_vs_peer(path: Path, runs: int = 350, **search: Any) -> dict[str, An
 
     def peer_error() -> float:
         guess = torch.cat([best.model.predict_mean(part).detach() for part in new.split(50)])
-        return float(np.mean((guess.numpy() - test.outputs["spectrum"]) ** 2))
+        return float(np.mean((over_peak(guess.numpy()) - test.outputs["spectrum"]) ** 2))
 
     searched = peer_error()
     best.model.fit(x, y)  # its search holds a fifth of the runs back; the better of the two fits counts

@@ -27,10 +27,14 @@ def _spectrum_axes(ax: Axes, data: Dataset, log: bool) -> np.ndarray:
     return data.axes["spectrum"][0] / 1e3
 
 
-def spectra(data: Dataset, title: str, log: bool = False) -> Figure:
-    """Each run's spectrum."""
-    figure, (ax,) = panels(1, height=2.6, title=title, synthetic=data.synthetic)
+def spectra(data: Dataset, title: str, lines: Mapping[str, float], log: bool = False) -> Figure:
+    """Each run's spectrum, with the names of the `lines` at their energies in eV."""
+    figure, (ax,) = panels(1, height=2.9, title=title, synthetic=data.synthetic)
+    figure.set_figwidth(8)
     ax.plot(_spectrum_axes(ax, data, log), data.outputs["spectrum"].T, linewidth=1)
+    for name, energy in lines.items():
+        ax.axvline(energy / 1e3, color=GREY, linewidth=0.7, linestyle=":", zorder=0)
+        ax.text(energy / 1e3, 1.02, name, transform=ax.get_xaxis_transform(), ha="center")
     return figure
 
 
@@ -121,9 +125,9 @@ def _shown(values: np.ndarray) -> Any:
     return [text(value) for value in values] if is_category(values) else values
 
 
-def learning_curves(summary: Any, unit: str) -> Figure:
+def learning_curves(summary: Any, unit: str, title: str = "Test error against simulator runs") -> Figure:
     """Test error against runs, from `summarise`: medians, with the range over seeds."""
-    figure, (ax,) = panels(1, height=3.6, title="Test error against simulator runs", synthetic=True)
+    figure, (ax,) = panels(1, height=3.6, title=title, synthetic=True)
     figure.set_figwidth(8)
     for (emulator, points), rows in summary.groupby(["emulator", "points"]):
         runs, ours = rows.index.get_level_values("runs"), emulator == "default"

@@ -10,7 +10,8 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import torch
@@ -22,6 +23,9 @@ from icflib.data.scaling import Scaling
 from icflib.errors import InputError
 from icflib.model.base import Model
 from icflib.model.space import Space
+
+if TYPE_CHECKING:
+    from icflib.sampling.campaign import Campaign
 
 POINTS = 2048  # reference points for the designs; the shots get an eighth as many
 SHOTS_WEIGHT = 0.5  # of all the shots together, over that of all the designs
@@ -87,6 +91,19 @@ class Aim:
             points.append(_some(draws.flatten(0, 1), most, rng))
             weights.append(draws.new_full((len(points[-1]),), weight / len(points[-1])))
         return torch.cat(points), torch.cat(weights)
+
+
+def read_designs(path: Path, inputs: list[str], campaign: Campaign, **options: Any) -> Dataset:
+    """These inputs of every row of a file, in the campaign's units. The options are those of `read`."""
+    from icflib.data.readers.read import read_rows
+
+    categories = [name for name in inputs if name in campaign.space.encodings]
+    units = {name: unit for name, unit in campaign.store.read().units.items() if unit}
+    rows = read_rows(path, inputs, target_units=units, every_row=True, **options | {"categories": categories})
+    try:
+        return Dataset({name: rows.values[name] for name in inputs}, units=rows.units, notes=rows.notes)
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
 
 
 def _some(rows: Tensor, most: int, rng: np.random.Generator) -> Tensor:

@@ -105,7 +105,8 @@ class Proposal:
         pool = None if among is None else self._new(among, spacing)
         if pool is not None and len(pool) <= count:
             return pool
-        if len(self.ledger.rows(DONE)) < starting_runs(self.space) or self._complete.sum() < 6:
+        start, done = starting_runs(self.space), len(self.ledger.rows(DONE))
+        if done + min(len(self.ledger.rows(FAILED)), start // 4) < start or self._complete.sum() < 6:
             return self._start(count, pool, spacing)
         if rule or not (flat := unvaried(self.data)):
             return self._chosen(count, pool, spacing, aim, rule)

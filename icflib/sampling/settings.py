@@ -114,7 +114,7 @@ def check_simulator(
         elif edited:
             raise InputError(
                 f"{store} holds {done} runs from before an edit to {some(edited)}. If their results still "
-                "hold, set `keep_runs` (in a study, `xrts_keep_runs`). If not, start a new file."
+                "hold, set `keep_runs` (in a study, `simulator_keep_runs`). If not, start a new file."
             )
     if old != new:
         with store.changing() as ledger:

@@ -13,7 +13,6 @@ from icflib.errors import InputError
 from icflib.study.reader_flags import add_reader_flags, reader_options
 
 if TYPE_CHECKING:
-    from icflib.data.dataset import Dataset
     from icflib.sampling.campaign import Campaign
     from icflib.sampling.ledger import Ledger
 
@@ -120,37 +119,23 @@ def ask(args: argparse.Namespace) -> None:
 
 def _aim(campaign: Campaign, args: argparse.Namespace) -> dict[str, Any]:
     import icflib
+    from icflib.sampling.aim import read_designs
 
     aim: Any = args.aim and icflib.load(args.aim, args.device)
-    inputs, units = list(campaign.space.bounds), campaign.store.read().units
-    if args.aim:
-        inputs, units = aim.scaling.input_names, aim.scaling.units
-    elif args.shots and not len(campaign.data):
+    inputs, options = (
+        aim.scaling.input_names if args.aim else list(campaign.space.bounds),
+        reader_options(args),
+    )
+    if args.shots and not len(campaign.data):
         print("No run has finished yet, so these points are spread evenly, and not aimed.")
         return {}
-    elif args.shots:
-        aim = icflib.read(args.shots, like=campaign.data, **reader_options(args))
+    if args.shots:
+        aim = icflib.read(args.shots, like=campaign.data, **options)
         inputs = list(aim.inputs)
         print(*aim.notes, sep="\n")
-    return {"aim": aim, "designs": args.designs and _designs(campaign, inputs, units, args)}
-
-
-def _designs(
-    campaign: Campaign, inputs: list[str], units: dict[str, str], args: argparse.Namespace
-) -> Dataset:
-    from icflib.data.dataset import Dataset
-    from icflib.data.readers.read import read_rows
-
-    categories = [name for name in inputs if name in campaign.space.encodings]
-    known = {name: unit for name, unit in units.items() if unit}
-    rows = read_rows(
-        args.designs, inputs, [], categories=categories, target_units=known, **reader_options(args)
-    )
-    print(*rows.notes, sep="\n")
-    try:
-        return Dataset({name: rows.values[name] for name in inputs})
-    except InputError as error:
-        raise InputError(f"{args.designs}: {error}") from None
+    if designs := args.designs and read_designs(args.designs, inputs, campaign, **options):
+        print(*designs.notes, sep="\n")
+    return {"aim": aim, "designs": designs}
 
 
 @_printing_warnings()
@@ -194,9 +179,8 @@ def _tell_file(ledger: Ledger, path: Path, outputs: list[str], args: argparse.Na
         outputs,
         optional=inputs,
         text=text,
-        categories=list(space.encodings),
         target_units=known,
-        **options,
+        **options | {"categories": list(space.encodings)},
     )
     missing = [name for name in inputs if name not in rows.values]
     if missing and label not in rows.text:
