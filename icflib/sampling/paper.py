@@ -8,6 +8,7 @@ from __future__ import annotations
 import copy
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -22,6 +23,7 @@ from icflib.model.base import Model, spread_from_state, spread_state, tensors
 from icflib.model.prediction import Spread
 from icflib.model.space import Space
 from icflib.runtime import choose_device, one_thread, progress
+from icflib.runtime.graphs import Replay
 from icflib.sampling.blocks import Blocks
 from icflib.sampling.network import SpectrumNetwork
 from icflib.sampling.training import campaign_scaling
@@ -114,8 +116,25 @@ class NetworkTrainer:
         self.model = NetworkModel(scaling, network, 0 * y[0], 1.0, self.device, {}, code.zero, code.peak)
         y = self.model.encode(y)
         self.model.offset, self.model.size = y.mean(0), float((y - y.mean(0)).std())
-        self.optimiser = torch.optim.Adam(network.parameters(), betas=(0.9, 0.99), fused=True)
+        self.parameters = list(network.parameters())
+        self.optimiser = torch.optim.Adam(self.parameters, betas=(0.9, 0.99), fused=True)
         self.steps, self.span = 0, scaling.fields[scaling.outputs[0]].span
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A copy records its own CUDA graph."""
+        return {name: part for name, part in vars(self).items() if name != "_replay"}
+
+    @cached_property
+    def _replay(self) -> Replay:
+        return Replay(self.device)
+
+    def _gradients(self, u: Tensor, targets: Tensor, weights: Tensor) -> tuple[Tensor, list[Tensor]]:
+        """The network's output, and the gradients, clipped to a norm of 1, in the weights' own layout."""
+        guess = self.model.network(u)
+        gradients = torch.autograd.grad(((guess - targets).square() * weights).mean(), self.parameters)
+        share = 1 / torch.nn.utils.get_total_norm(gradients, foreach=True).clamp(min=1)
+        pairs = zip(gradients, self.parameters)
+        return guess.detach(), [torch.mul(gradient, share, out=torch.empty_like(w)) for gradient, w in pairs]
 
     def arrays(self, data: Dataset) -> tuple[Tensor, Tensor]:
         u = self.scaling.scale_inputs(self.scaling.input_matrix(data))
@@ -132,11 +151,10 @@ class NetworkTrainer:
             done = min(self.steps / total, 1)
             share = min(done / 0.02, 0.002 + (1 + np.cos(np.pi * done)) / 2)
             self.optimiser.param_groups[0]["lr"] = self.schedule.rate * share
-            self.optimiser.zero_grad()
-            guess = model.network(u[rows])
-            ((guess - targets[rows]).square() * weights[rows]).mean().backward()
-            given = [*given[-63:], guess.detach()]
-            torch.nn.utils.clip_grad_norm_(model.network.parameters(), 1.0, foreach=True)
+            guess, gradients = self._replay(self._gradients, u[rows], targets[rows], weights[rows])
+            given = [*given[-63:], guess.clone()]
+            for parameter, gradient in zip(self.parameters, gradients):
+                parameter.grad = gradient
             self.optimiser.step()
         errors = model.decode(torch.cat(given)) - y[batches[-len(given) :].flatten()]
         return float(errors.square().mean()) * self.span**2
