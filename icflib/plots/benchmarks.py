@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from icflib.plots.style import BLUE, INK, ORANGE, Figure, log_axis, panels
 
 GOALS = {
-    "sweep_vs_plain": ("the sweep, over the plain loop", 200),
+    "sweep_vs_plain": ("the sweep, over the plain loop", 40),
     "sweep_step_vs_plain": ("one step of it, over the plain loop's", 8),
     "sweep_share_of_gemm": ("its matrix products, over the machine's best", 0.6),
     "pretrain_vs_plain": ("pretraining, over stock PyTorch", 2),

@@ -20,7 +20,8 @@ import torch
 from icflib.runtime.devices import CPU
 
 MAX_WORKERS = 4  # threads that run Python; more would wait for the interpreter
-Item, Result = TypeVar("Item"), TypeVar("Result")
+Item = TypeVar("Item")
+Result = TypeVar("Result")
 
 _own = threading.local()  # `allowed`: the threads that this one may share out; `cancelled`: its pool's flag
 

@@ -1,16 +1,17 @@
 import pytest
 import torch
 
-from icflib.runtime.threads import limited
-
 from .pretend import gpu
 
 
 @pytest.fixture
 def pretend():
     """Two pretend GPUs. Work stays on this thread, since no other would see them."""
-    with limited(1), gpu(count=2) as state:
+    before = torch.get_num_threads()
+    torch.set_num_threads(1)
+    with gpu(count=2) as state:
         yield state
+    torch.set_num_threads(before)
 
 
 @pytest.fixture

@@ -1,5 +1,7 @@
 import os
 import signal
+import threading
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -33,3 +35,12 @@ def test_two_workers_give_the_single_process_sweep_even_if_one_is_killed(surroga
     assert len(submitted) > 8
     for kind, errors in alone.validation.items():
         np.testing.assert_allclose(shared.validation[kind], errors, rtol=1e-9)
+
+
+def test_a_wait_for_workers_is_reported(monkeypatch):
+    closed, lines = threading.Event(), []
+    idle = SimpleNamespace(futures={"a": 1}, nthreads=dict, scheduler=SimpleNamespace(address="the address"))
+    monkeypatch.setattr(cluster, "LOOK_EVERY", 0)
+    monkeypatch.setattr(cluster, "report", lambda line: (lines.append(line), closed.set()))
+    cluster._watch(idle, closed)
+    assert lines == ["  Waiting for a worker: the Dask scheduler at the address has none."]
