@@ -73,7 +73,7 @@ def test_an_emulator_learns_a_pulse_and_a_category_that_has_few_runs(emulator):
     assert rms(emulator, common, "gain") < 0.02
     prediction = emulator.predict(rare)
     low, high = prediction.interval("gain", 0.9)
-    assert rms(emulator, rare, "gain") < 0.25  # the nearest other material is 1 away
+    assert rms(emulator, rare, "gain") < 0.05  # the nearest other material is 1 away
     assert np.mean((low <= rare.outputs["gain"]) & (rare.outputs["gain"] <= high)) > 0.55
     assert prediction.std["gain"].mean() > 5 * emulator.predict(common).std["gain"].mean()
 

@@ -23,7 +23,7 @@ NAMES = ("a linear trend", "networks", "Gaussian processes", "networks corrected
 CHOICES = ([LINEAR], [LINEAR, NETWORKS], [LINEAR, PROCESS], [LINEAR, NETWORKS, PROCESS, CORRECTED])
 # What networks, and each run in a process, must gain to be kept, in the log of the squared error. Processes
 # of many runs are slow to evaluate, and the networks' mean does better than its members' errors suggest.
-NETWORKS_COST, RUN_COST = 0.02, 7e-5
+NETWORKS_COST, RUN_COST = 0.02, 1e-4
 EXACT = 1e-14  # a share of the variance that counts as no error
 
 
@@ -76,10 +76,11 @@ def blend_weights(errors: Sequence[Tensor]) -> Tensor:
     The fields all draw on the same one of `CHOICES`, since leaving a candidate out saves time only so.
     """
     roots, trials = [_gram_root(own[:, own[0, :, 0].isfinite()]) for own in errors], []
+    runs = errors[0].shape[1] * len(errors) ** 0.5  # a process of many fields cannot be made as sparse
     for choice in CHOICES:
         weights = np.array([_on_simplex(root, choice) for root in roots])
         loss = np.mean([np.log(np.square(root @ own).sum() + EXACT) for root, own in zip(roots, weights)])
-        cost = NETWORKS_COST * (NETWORKS in choice) + RUN_COST * errors[0].shape[1] * (PROCESS in choice)
+        cost = NETWORKS_COST * (NETWORKS in choice) + RUN_COST * runs * (PROCESS in choice)
         trials.append((loss + cost, weights))
     return errors[0].new_tensor(min(trials, key=lambda trial: trial[0])[1])
 

@@ -50,8 +50,8 @@ class Emulator(Model):
     a campaign's allowed inputs, or at points like a table's. `error` is its root, as a share of the output's
     standard deviation there, and NaN if every run gave the same value.
 
-    `record` has a sentence on what was `chosen`, the `held_out` predictions of the scalars at some `rows`,
-    each output's held-out `r2`, and from `emulate` a hash of the `simulations`.
+    `record` has a sentence on what was `chosen`, each output's held-out `r2`, and from `emulate` a hash of
+    the `simulations`. Its `held_out` has each scalar's `mean` and scaled `error` at some `rows`.
     """
 
     scaling: Scaling

@@ -19,38 +19,41 @@ from icflib.runtime import side_by_side, stop_if_cancelled
 DEPTH = 3
 RATE, MOMENTUM, MEMORY = 0.03, 0.95, 0.99
 REBASE_EVERY = 40  # steps
+LONGEST_SIDE = 256  # of a matrix, that has an eigenbasis: its cost grows as the cube
 # The penalty on squared weights, against the summed squared error: a least value, and a multiple of the
 # held-out error. The second is a normal prior on the weights, and keeps a network from learning noise.
 LEAST_PENALTY, PRIOR = 1e-4, 0.25
 OUTLYING = 3.0  # errors above this many times the held-out root mean square count linearly
 
 
-class Soap:
+class SoapState:
     """The optimiser's state for one stack of weight matrices, `(members, rows, columns)`."""
 
     def __init__(self, weights: Tensor) -> None:
-        members, rows, columns = weights.shape
         self.mean, self.square = torch.zeros_like(weights), torch.zeros_like(weights)
-        self.left, self.right = (weights.new_zeros(members, size, size) for size in (rows, columns))
-        self.bases = [_eigenvectors(side) for side in (self.left, self.right)]
+        sizes = {side: weights.shape[side] for side in (1, 2) if weights.shape[side] <= LONGEST_SIDE}
+        self.covariances = {side: weights.new_zeros(len(weights), n, n) for side, n in sizes.items()}
+        self.bases: dict[int, Tensor] = {}
 
     def update(self, weights: Tensor, gradient: Tensor, step: int, rate: float) -> None:
         """Take step 1, 2, ... The running `mean` and `square` are kept in the eigenbases."""
-        if step < 16 or step % 2 == 0:
-            self.left.baddbmm_(gradient, gradient.mT, beta=MEMORY**2)
-            self.right.baddbmm_(gradient.mT, gradient, beta=MEMORY**2)
-        a, b = self.bases
+        for side, covariance in self.covariances.items() if step < 16 or step % 2 == 0 else ():
+            rows = gradient if side == 1 else gradient.mT
+            covariance.baddbmm_(rows, rows.mT, beta=MEMORY**2)
         if step in (1, 2, 4, 8, 16) or step % REBASE_EVERY == 0:
-            mean = a @ self.mean @ b.mT
-            a, b = self.bases = [_eigenvectors(side) for side in (self.left, self.right)]
-            self.mean = a.mT @ mean @ b
-        turned = a.mT.bmm(gradient).bmm(b)
+            mean = self._turned(self.mean, back=True)
+            self.bases = {side: _eigenvectors(covariance) for side, covariance in self.covariances.items()}
+            self.mean = self._turned(mean)
+        turned = self._turned(gradient)
         self.mean.lerp_(turned, 1 - MOMENTUM)
         self.square.mul_(MEMORY).addcmul_(turned, turned, value=1 - MEMORY)
-        direction = self.square.add(1e-18).rsqrt_().mul_(self.mean)
-        weights.baddbmm_(
-            a.bmm(direction), b.mT, alpha=-rate * (1 - MEMORY**step) ** 0.5 / (1 - MOMENTUM**step)
-        )
+        direction = self._turned(self.square.add(1e-18).rsqrt_().mul_(self.mean), back=True)
+        weights.sub_(direction, alpha=rate * (1 - MEMORY**step) ** 0.5 / (1 - MOMENTUM**step))
+
+    def _turned(self, x: Tensor, back: bool = False) -> Tensor:
+        for side, basis in self.bases.items():
+            x = (basis if back else basis.mT).bmm(x) if side == 1 else x.bmm(basis.mT if back else basis)
+        return x
 
 
 def _eigenvectors(covariance: Tensor) -> Tensor:
@@ -71,10 +74,15 @@ class EnsemblePlan:
         if runs <= 600:
             members, width, batch, steps = 6, 48, 256, min(5 * runs, 2000)
         elif runs <= 8000:
-            members, width, batch, steps = 4, 64, 256, 2400
+            members, width, batch, steps = 6, 64, 256, 2400
         else:
             members, width, batch, steps = 2, 96, 512, 2000 * (runs / 20_000) ** 0.4
         return cls(members, width, batch, max(1, round(effort * steps)))
+
+    @property
+    def operations(self) -> int:
+        """In the hidden layers, in one step of training."""
+        return 6 * self.members * self.batch * (DEPTH - 1) * self.width**2
 
 
 @dataclass
@@ -125,7 +133,7 @@ class NetworkEnsemble:
 
 def _train(layers: list[Tensor], x: Tensor, loss: Loss, plan: EnsemblePlan, rng: np.random.Generator) -> None:
     """Change `layers` in place. Backpropagation is written out, since autograd would take a third longer."""
-    states, weights = [Soap(layer) for layer in layers], [layer[:, :-1] for layer in layers]
+    states, weights = [SoapState(layer) for layer in layers], [layer[:, :-1] for layer in layers]
     for step, rows in zip(range(1, plan.steps + 1), _batches(len(x), plan.batch, rng, x.device)):
         stop_if_cancelled()
         inputs, sums = [x[rows].expand(len(layers[0]), -1, -1)], list[Tensor]()

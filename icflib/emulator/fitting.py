@@ -31,7 +31,7 @@ from icflib.emulator.emulator import Emulator, FieldGroup
 from icflib.emulator.ensemble import EnsemblePlan, NetworkEnsemble
 from icflib.emulator.gaussian_process import GaussianProcess, distances_in_pieces
 from icflib.emulator.targets import TrainingSet
-from icflib.emulator.uncertainty import Distance, ErrorModel, HeldOutRuns, error_lengths
+from icflib.emulator.uncertainty import Distance, ErrorModel, HeldOutRuns, error_lengths, moved
 from icflib.errors import InputError
 from icflib.runtime import choose_device, device_for, one_thread, side_by_side
 
@@ -41,6 +41,12 @@ ITERATIONS = 110  # of a kernel's optimiser
 PILOT = 0.15  # the share of the networks' steps that comes before the processes
 HOPELESS = 40  # networks stop there if their squared error is this many times the processes', in every field
 MOST_RECORDED = 2000
+KERNEL_STEPS = (
+    1500,
+    3000,
+)  # a group has three kernels up to the first number of runs, and two up to the next
+FEW_RUNS, PROBES = 400, 600  # processes of more runs are made sparse, and checked at so many other points
+SPARSE_ERROR = 0.4  # the most that this may move the mean, in standard deviations of its error
 OTHER_ORDERS = (1, 4)  # of the Matérn kernel, to try beside 2
 
 
@@ -78,7 +84,7 @@ def fit_emulator(
     if not isinstance(effort, Real) or not 0 < effort < inf:
         raise InputError(f"`effort` must be a positive number; got {effort!r}.")
     rng, home = np.random.default_rng(seed), choose_device(device)
-    where = device_for(min(len(data), MOST_SCORED) ** 3, home)
+    where = device_for(EnsemblePlan.for_table(len(data), effort).operations, home)
     training = TrainingSet.of(scaling, data, where, MOST_SCORED, rng)
     emulator = EmulatorFit(training, rng, float(effort)).emulator(
         None if reference is None else reference.to(where)
@@ -128,7 +134,8 @@ class EmulatorFit:
             processes = [
                 GaussianProcess(p.kernel, p.u, part) for (p, _), part in zip(own, solved) if part.any()
             ]
-            groups.append(FieldGroup(processes, self._error_model(own[0][0], names, blended, importance)))
+            errors = self._error_model(own[0][0], names, blended, importance)
+            groups.append(FieldGroup(self._sparse(processes, errors), errors))
         lengths = torch.stack([error_lengths(own[0][0], self.rng) for own in fits])
         emulator = Emulator(
             scaling=self.training.scaling,
@@ -152,9 +159,10 @@ class EmulatorFit:
     def _processes(self, filled: Tensor) -> list[ProcessFits]:
         """Each group's processes, conditioned on all the runs that have any of its fields.
 
-        A kernel never sees its fold. In `filled`, the networks stand in for the fields that a run lacks.
+        Each of several kernels is learned without one fold. In `filled`, the networks stand in for the fields
+        that a run lacks.
         """
-        groups, count = self.targets.groups, 3 if self.plan.members % 3 == 0 else 2
+        groups, count = self.targets.groups, 1 + sum(len(self.training.u) <= most for most in KERNEL_STEPS)
         iterations = round(self.effort * ITERATIONS / len(groups) ** 0.4)
         orders = OTHER_ORDERS if iterations >= 30 else ()
 
@@ -217,6 +225,19 @@ class EmulatorFit:
             fields[name] = runs.calibrated(values, held_out, fitted)
         return ErrorModel(distance, fields)
 
+    def _sparse(self, processes: list[GaussianProcess], errors: ErrorModel) -> list[GaussianProcess]:
+        """Processes that predict faster. They are checked at the runs, and at points between and beyond."""
+        if not processes or len(runs := processes[0].u) <= FEW_RUNS:
+            return processes
+        between = runs[self.rng.integers(len(runs), size=min(len(runs), PROBES))]
+        points, tolerances = torch.cat([runs, moved(between, len(runs), 1, self.rng)]), []
+        for name, spread in errors.spread(points, list(errors.fields)).items():
+            basis = self.targets.codes[name].basis
+            own = (spread.model.to(basis).norm(dim=1, keepdim=True) + 1e-15) / (basis[0].norm() + 1e-30)
+            tolerances.append(own.expand(-1, len(basis)))
+        tolerance = SPARSE_ERROR * (len(errors.fields) / len(processes)) ** 0.5 * torch.cat(tolerances, 1)
+        return side_by_side(lambda process: process.sparse(points, tolerance), processes, runs.device)
+
     def _estimate_errors(self, emulator: Emulator, held_out: Tensor, reference: Tensor | None) -> None:
         """Fill in `mse` and `error`."""
         for (names, _), group in zip(self.targets.groups, emulator.groups):
@@ -233,17 +254,19 @@ class EmulatorFit:
                 emulator.error[name] = (squared / max(variance, squared, 1e-30)) ** 0.5 if varied else nan
 
     def _record(self, weights: Tensor, held_out: Tensor) -> dict[str, Any]:
-        scaling, r2, means = self.training.scaling, {}, {}
+        scaling, r2, means, errors = self.training.scaling, {}, {}, {}
         for name in scaling.outputs:
             y, guess = self.training.values[name], self.targets.decode(name, held_out)
             variance = float((y - y.nanmean(0)).square().nanmean())
             r2[name] = 1 - float((y - guess).square().nanmean()) / variance if variance > 1e-24 else nan
             if not scaling.fields[name].shape:
                 means[name] = scaling.fields[name].unscale(guess[:MOST_RECORDED, 0]).cpu().numpy()
+                errors[name] = (y - guess)[:MOST_RECORDED, 0].cpu().numpy()
         shares = weights[:, [own.start for own in self.targets.columns.values()]].mean(1).tolist()
         parts = [f"{name} {share:.0%}" for name, share in zip(blend.NAMES, shares) if share >= 0.005]
+        rows = self.training.runs[: min(len(self.u), MOST_RECORDED)]
         return {
             "chosen": f"The mean weights in the blend are: {', '.join(parts)}.",
-            "held_out": {"rows": self.training.runs[: min(len(self.u), MOST_RECORDED)], "mean": means},
+            "held_out": {"rows": rows, "mean": means, "error": errors},
             "r2": r2,
         }

@@ -1,8 +1,9 @@
 """A Gaussian process whose kernel learns where the function changes fast and where it is large.
 
-    k(x, x') = s(x) s(x') Matern(|z(x) - z(x')|)
+    k(x, x') = s(x) s(x') Matern(|z(x) - z(x')|) + h(x) . h(x')
 
-z stretches each input and adds the output of a small network, which also gives log s. All the columns of
+z stretches each input and adds the output of a small network, which also gives log s. h holds the inputs
+that are only ever 0 or 1, so that each label of a category has an offset of its own. All the columns of
 the targets share the kernel. The leave-one-out formulas are those of Rasmussen and Williams, Gaussian
 Processes for Machine Learning (2006), chapter 5.
 """
@@ -24,6 +25,7 @@ from icflib.runtime import stop_if_cancelled
 HIDDEN, EXTRA_AXES, WAVES = 16, 3, 4
 LEAST_NOISE = 1e-10  # of the prior variance
 WHOLE, BLOCK, MOST_BLOCKS = 400, 256, 4  # a kernel is learned from so many runs at once, or else in blocks
+MOST_CENTRES = 1200  # of a sparse process
 ENTRIES = 2**16  # of a covariance matrix, that are computed at once: they then stay in the cache
 # Matérn's kernel of order p + 1/2 is exp(-r) times the polynomial in r with the coefficients MATERN[p].
 MATERN = ((1,), (1, 1), (1, 1, 1 / 3), (1, 1, 2 / 5, 1 / 15), (1, 1, 3 / 7, 2 / 21, 1 / 105))
@@ -64,14 +66,20 @@ def matern(squared: Tensor, *orders: int) -> list[Tensor]:
     return found
 
 
+def two_valued(u: Tensor) -> Tensor:
+    """Which columns are 1 in some runs and 0 in all the others, as those of a category are."""
+    return ((u == 0) | (u == 1)).all(0) & u.any(0)
+
+
 @dataclass
 class Kernel:
     weights: dict[str, Tensor]
     order: int = 2  # functions have this many derivatives
 
     @classmethod
-    def start(cls, inputs: int, rng: np.random.Generator, device: torch.device) -> Kernel:
+    def start(cls, u: Tensor, rng: np.random.Generator) -> Kernel:
         """Nearly stationary, with length scales that grow with the diagonal of the cube."""
+        inputs, labels = u.shape[1], two_valued(u)
         weights = {
             "stretch": np.full(inputs, np.log(1.5 / inputs**0.5)),
             "noise": np.array(-7.0),
@@ -81,7 +89,12 @@ class Kernel:
             "bend": rng.normal(size=(HIDDEN, inputs + EXTRA_AXES)) * 0.01,
             "size": np.zeros(HIDDEN),
         }
-        return cls({name: torch.as_tensor(w, device=device) for name, w in weights.items()})
+        offsets = {"offsets": labels.to(u.dtype)} if labels.any() else {}
+        return cls({name: torch.as_tensor(w, device=u.device) for name, w in weights.items()} | offsets)
+
+    def offsets(self, u: Tensor) -> Tensor:
+        """h. A weight of zero has no slope, so it stays zero."""
+        return u * self.weights["offsets"] if "offsets" in self.weights else u[..., :0]
 
     def features(self, u: Tensor) -> tuple[Tensor, Tensor]:
         """z and s."""
@@ -99,7 +112,11 @@ class Kernel:
 
     def __call__(self, a: Tensor, b: Tensor) -> Tensor:
         (za, sa), (zb, sb) = self.features(a), self.features(b)
-        return torch.cat([part * sb for part in self.correlations(za, zb)]).mul_(sa[:, None])
+        covariance = torch.cat([part * sb for part in self.correlations(za, zb)]).mul_(sa[:, None])
+        return covariance.addmm_(self.offsets(a), self.offsets(b).T)
+
+    def variance(self, u: Tensor) -> Tensor:
+        return self.features(u)[1] ** 2 + self.offsets(u).square().sum(1)
 
     def noise(self, u: Tensor) -> Tensor:
         """The variance that no other run can explain: a simulator's own scatter, or rounding."""
@@ -125,13 +142,14 @@ class Kernel:
         """Twice the negative log posterior for each run, with the overall variance at its best.
 
         `u` and `y` are `(blocks, runs, ...)`, and blocks count as independent. The slope by the large
-        matrices is written out by hand, and autograd takes it on from z, s and the noise.
+        matrices is written out by hand, and autograd takes it on from z, s, h and the noise.
         """
         (z, s), count = self.features(u), u.shape[0] * u.shape[1]
         noise, y = self.weights["noise"].exp() + LEAST_NOISE, y / s[..., None]
+        h = self.offsets(u) / s[..., None]
         with torch.no_grad():
             covariance, rougher = matern(squared_distances(z, z), self.order, self.order - 1)
-            covariance.diagonal(0, 1, 2).add_(noise)
+            covariance.baddbmm_(h, h.mT).diagonal(0, 1, 2).add_(noise)
             factor, failed = torch.linalg.cholesky_ex(covariance)
             if failed.any() or not (volume := 2 * factor.diagonal(0, 1, 2).log().mean()).isfinite():
                 return 1e3 + 0 * noise.nan_to_num()  # the line search steps back
@@ -139,10 +157,10 @@ class Kernel:
             solved = inverse @ y
             misfit = (solved * y).sum() + 1e-12
             slope = inverse.baddbmm_(solved, solved.mT, beta=1 / count, alpha=-1 / float(misfit))
-            by_noise = slope.diagonal(0, 1, 2).sum()
+            by_noise, by_h = slope.diagonal(0, 1, 2).sum(), 2 * slope @ h
             slope.mul_(rougher).diagonal(0, 1, 2).zero_()
             by_z = (slope @ z - slope.sum(2, keepdim=True) * z) * (2 / (2 * self.order - 1))
-        linear = (by_z * z).sum() + by_noise * noise + 2 * (solved * y).sum() / misfit
+        linear = (by_z * z).sum() + (by_h * h).sum() + by_noise * noise + 2 * (solved * y).sum() / misfit
         return misfit.log() + volume + linear - linear.detach() + 2 * s.log().mean() + self.penalty() / count
 
     def learned(self, u: Tensor, y: Tensor, iterations: int, names: Collection[str]) -> Kernel:
@@ -165,13 +183,13 @@ class Kernel:
 
 
 def learn_kernels(
-    u: Tensor, y: Tensor, rng: np.random.Generator, iterations: int, orders: Sequence[int] = ()
+    start: Kernel, u: Tensor, y: Tensor, rng: np.random.Generator, iterations: int, orders: Sequence[int]
 ) -> tuple[Kernel, Kernel]:
     """The best stationary kernel, and the kernel that it becomes when set free.
 
     Halfway, the other `orders` get a short trial, and the likeliest goes on.
     """
-    start, some = Kernel.start(u.shape[1], rng, u.device), rng.permutation(len(u))[None, :WHOLE]
+    some = rng.permutation(len(u))[None, :WHOLE]
     stationary = start.learned(u[some], y[some], 20, ["stretch", "noise"])
     rows = some if len(u) <= WHOLE else _neighbourhoods(stationary.features(u)[0], rng)
     u, y = u[rows], y[rows]
@@ -217,7 +235,7 @@ class GaussianProcess:
         that are left over. Also returns each run's prediction from the other runs, and its variance.
         """
         rows = np.arange(len(u)) if rows is None else rows
-        stationary, free = learn_kernels(u[rows], y[rows], rng, iterations, orders)
+        stationary, free = learn_kernels(Kernel.start(u, rng), u[rows], y[rows], rng, iterations, orders)
         fits = [cls.conditioned(free, u, y)]
         if len(unseen := np.setdiff1d(np.arange(len(u)), rows)) and len(rows) <= 2 * WHOLE:
             fits.append(cls.conditioned(stationary, u, y))
@@ -244,7 +262,31 @@ class GaussianProcess:
     def mean(self, u: Tensor) -> Tensor:
         (z, s), (runs, sizes) = self.kernel.features(u), self.features
         weights = sizes[:, None] * self.solved
-        return torch.cat([part @ weights for part in self.kernel.correlations(z, runs)]) * s[:, None]
+        mean = torch.cat([part @ weights for part in self.kernel.correlations(z, runs)]) * s[:, None]
+        return mean.addmm(self.kernel.offsets(u), self.kernel.offsets(self.u).T @ self.solved)
+
+    def sparse(self, points: Tensor, tolerance: Tensor) -> GaussianProcess:
+        """A process whose mean is within `tolerance` `(points, columns)` of this one's, from few of `points`.
+
+        It interpolates the mean, and takes in the worst point until none is left: the f-greedy method, by
+        pivoted Cholesky steps. This process itself is returned if that would save little.
+        """
+        covariance, mean = self.kernel(points, points), self.mean(points)
+        covariance.diagonal().mul_(1 + 0.01 * LEAST_NOISE)
+        left, ratios, chosen = mean.clone(), torch.empty_like(mean), list[int]()
+        factor = points.new_empty(min(int(0.8 * len(self.u)), MOST_CENTRES), len(points))
+        for count in range(len(factor)):
+            size, worst = torch.div(left, tolerance, out=ratios).norm(dim=1).max(0)
+            if count and size <= 1:
+                lower = factor[:count, chosen].T.tril()
+                return GaussianProcess(self.kernel, points[chosen], torch.cholesky_solve(mean[chosen], lower))
+            column = covariance[worst].addmv(factor[:count].T, factor[:count, worst], alpha=-1)
+            if not (pivot := column[worst]) > 0:
+                break
+            left.addr_(column, left[worst] / pivot, alpha=-1)
+            factor[count] = column / pivot.sqrt()
+            chosen.append(int(worst))
+        return self
 
     def explained(self, u: Tensor) -> Tensor:
         """E, such that the posterior covariance of points a and b is k(a, b) - E(a)^T E(b)."""
@@ -252,7 +294,7 @@ class GaussianProcess:
 
     def variance(self, u: Tensor) -> Tensor:
         explained = torch.cat([self.explained(part).square().sum(0) for part in u.split(1024)])
-        return (self.kernel.features(u)[1] ** 2 - explained).clamp_min(0) + self.kernel.noise(u)
+        return (self.kernel.variance(u) - explained).clamp_min(0) + self.kernel.noise(u)
 
     def nearness(self, u: Tensor, neighbours: int, own: bool = True) -> Tensor:
         """Weights `(N, runs)` that average over about `neighbours` runs near each point.

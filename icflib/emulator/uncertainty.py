@@ -1,12 +1,13 @@
 """An emulator's error bars, in a form that is quick to evaluate. For each value of a field,
 
-    variance(x) = level(x) s(x)^2 [f + (1 - f) g(d(x))] + (the field's variance) b(d(x))
+    variance(x) = level(x) s(x)^2 [f + (1 - f) g(d(x))] + (the field's variance) b(d(x)) + r(x)
 
 - d is the distance from the runs, in the kernel's own coordinates, and s is the kernel's size.
 - g is the Gaussian process's variance at that distance, over its value at a typical held-out run.
 - level is a local mean of the squared held-out errors, each divided by the rest of its term.
 - f is the share of those errors that is the simulator's own scatter.
 - b is 0 among the runs and reaches 1 where the process knows nothing, however small the errors were.
+- r is the mean squared held-out error of a label that has too few runs to set a level of its own.
 """
 
 from __future__ import annotations
@@ -20,17 +21,26 @@ import torch
 from torch import Tensor
 
 from icflib.emulator.components import principal_axes
-from icflib.emulator.gaussian_process import GaussianProcess, Kernel, distances_in_pieces, squared_distances
+from icflib.emulator.gaussian_process import (
+    GaussianProcess,
+    Kernel,
+    distances_in_pieces,
+    squared_distances,
+    two_valued,
+)
 from icflib.model.base import tensors
 from icflib.model.prediction import MAX_RESIDUALS, Spread
+from icflib.runtime import side_by_side
 
 ANCHORS = 768  # runs from which distances are measured
+BLOCK = 16_384  # points that one thread takes at a time
 PROBES, KNOTS = 384, 25  # points at which the process's variance is found, and kept
 PATTERNS = 12  # principal components of a signal's or image's log level
 NEIGHBOURS = (12, 48, 400)  # the numbers of runs that a level may average over
 FOLDS = 6
+RARE = 12  # a label with fewer runs than this, and under a quarter of them all
 DOFS = (3.0, 4.0, 8.0, 30.0)  # of Student's t
-MOST_CHECKED = 48  # values of a field, on which its intervals are calibrated
+MOST_CHECKED = 48_000  # errors in a field, on which its intervals are calibrated
 TINY = 1e-30  # a variance that stands for zero
 
 
@@ -49,9 +59,9 @@ class Distance:
         anchors = z[_spread_out(z, ANCHORS)]
         spacing = squared_distances(anchors, anchors).fill_diagonal_(torch.inf).amin(1).median()
         distance = cls(process.kernel, anchors, float(spacing.clamp(1e-12, 1e12)), z.new_empty(0))
-        probes = _moved(process.u[rng.integers(len(z), size=PROBES)], len(z), 4, rng)
+        probes = moved(process.u[rng.integers(len(z), size=PROBES)], len(z), 4, rng)
         at, size = process.kernel.features(probes)
-        variance = (1 - process.explained(probes).square().sum(0) / size**2).clamp_min(1e-12)
+        variance = ((process.variance(probes) - process.kernel.noise(probes)) / size**2).clamp(1e-12, 1)
         shares = torch.linspace(0, 1, KNOTS, dtype=z.dtype, device=z.device)
         log_d = distance.interpolated(at, anchors[:, :0])[1].quantile(shares) + 1e-6 * shares
         log_g = variance.log().quantile(shares)  # matching quantiles makes the curve rise
@@ -63,7 +73,13 @@ class Distance:
     def interpolated(self, z: Tensor, table: Tensor) -> tuple[Tensor, Tensor]:
         """The anchors' rows of `table`, averaged with inverse-distance weights at each point, and log d."""
         table = torch.cat([table, table.new_ones(len(table), 1)], 1)
-        sums = torch.cat([self._weights(part) @ table for part in distances_in_pieces(z, self.anchors)])
+
+        def summed(block: Tensor) -> Tensor:
+            return torch.cat(
+                [self._weights(part) @ table for part in distances_in_pieces(block, self.anchors)]
+            )
+
+        sums = torch.cat(side_by_side(summed, z.split(BLOCK), z.device))
         return sums[:, :-1] / sums[:, -1:], sums[:, -1].log() / -8
 
     def of_runs(self, z: Tensor) -> tuple[Tensor, Tensor]:
@@ -94,6 +110,7 @@ class FieldErrors:
     dof: float
     to_mean_square: float  # from the squared scale of Student's t to the mean squared error
     residuals: Tensor  # (up to MAX_RESIDUALS, values): held-out errors over their spread, on the CPU
+    rare: Tensor | None = None  # (inputs, values): r = u @ rare
 
 
 class HeldOutRuns:
@@ -101,6 +118,7 @@ class HeldOutRuns:
 
     def __init__(self, distance: Distance, u: Tensor, present: Tensor, importance: Tensor) -> None:
         self.present, self.importance, self.inputs = present, importance[present], u.shape[1]
+        self.rare = u[present] * two_valued(u) * (u[present].sum(0) < min(RARE, present.sum() / 4))
         z, size = distance.kernel.features(u[present])
         self.near, log_d = distance.of_runs(z)
         self.size, self.growth = size[:, None], distance.growth(log_d)[0]
@@ -119,9 +137,8 @@ class HeldOutRuns:
         scatter = self._scatter(errors.nan_to_num(), fitted[self.present].nan_to_num() / self.size)
         rest = scatter + (1 - scatter) * self.growth
         squares = errors.square() / rest
-        checked = squares[
-            :, np.linspace(0, squares.shape[1] - 1, min(squares.shape[1], MOST_CHECKED), dtype=int)
-        ]
+        count = min(48, MOST_CHECKED // len(squares))
+        checked = squares[:, np.random.default_rng(0).permutation(squares.shape[1])[:count]]
         expected = [self._cross_validated(window, checked) for window in self.windows]
         fits = [_student(checked, own, self.importance) for own in expected]
         _, dof, widen = fits[best := fits.index(min(fits))]
@@ -144,15 +161,23 @@ class HeldOutRuns:
             dof=dof,
             to_mean_square=float(to_mean_square.nan_to_num(1.0)),
             residuals=residuals[:: 1 + len(values) // MAX_RESIDUALS].nan_to_num().float().cpu(),
+            rare=self._of_rare_labels(held_out[self.present].nan_to_num(), scatter),
         )
+
+    def _of_rare_labels(self, held_out: Tensor, scatter: float) -> Tensor | None:
+        """A mean of k squares is uncertain, so it is taken over k - 1/2."""
+        if not self.rare.any():
+            return None
+        return (1 - scatter) * self.rare.T @ held_out.square() / (self.rare.sum(0)[:, None] - 0.5).abs()
 
     def _cross_validated(self, window: Tensor, squares: Tensor) -> Tensor:
         """The level at each run, from the runs in the other folds."""
-        expected, fold = torch.empty_like(squares), torch.arange(len(squares), device=squares.device) % FOLDS
-        for own in (fold == k for k in range(FOLDS)):
-            levels = _log_means(window, squares.masked_fill(own[:, None], torch.nan))
-            expected[own] = (self.near[own] @ levels).exp()
-        return expected
+        runs = torch.arange(len(squares), device=squares.device)
+        others = torch.stack(
+            [squares.masked_fill(runs[:, None] % FOLDS == k, torch.nan) for k in range(FOLDS)], 1
+        )
+        levels = self.near @ _log_means(window, others.flatten(1))
+        return levels.view_as(others)[runs, runs % FOLDS].exp()
 
     def _scatter(self, held_out: Tensor, fitted: Tensor) -> float:
         """The share of the held-out errors that is noise.
@@ -185,7 +210,8 @@ class ErrorModel:
         spread = {}
         for name, field, levels in zip(names, own, local.split([len(f.patterns) for f in own], 1)):
             level = torch.addmm(field.offset, levels, field.patterns).exp_().mul_(size[:, None] ** 2)
-            model = (level * ((1 - field.scatter) * growth)).addcmul_(beyond, field.variance).sqrt_()
+            model = (level * ((1 - field.scatter) * growth)).addcmul_(beyond, field.variance)
+            model = (model if field.rare is None else model.addmm_(u.clamp(0, 1), field.rare)).sqrt_()
             noise = level.mul_(field.scatter).sqrt_()
             spread[name] = Spread(model.cpu(), noise.cpu(), field.residuals, field.dof)
         return spread
@@ -213,7 +239,7 @@ def error_lengths(process: GaussianProcess, rng: np.random.Generator) -> Tensor:
     kernel, runs = process.kernel, process.u
     a = runs[rng.integers(len(runs), size=128)]
     a = (a + runs[squared_distances(a, runs).topk(min(3, len(runs)), largest=False).indices[:, -1]]) / 2
-    b = _moved(a, len(runs), 2, rng)
+    b = moved(a, len(runs), 2, rng)
     both = torch.cat([a, b])
     explained, z = process.explained(both), kernel.features(both)[0]
     covariance = kernel(both, both) - explained.T @ explained
@@ -263,7 +289,7 @@ def _spread_out(z: Tensor, count: int) -> list[int]:
     return chosen
 
 
-def _moved(u: Tensor, runs: int, most: float, rng: np.random.Generator) -> Tensor:
+def moved(u: Tensor, runs: int, most: float, rng: np.random.Generator) -> Tensor:
     """The points, moved in random directions: from well within the `runs`' spacing to `most`."""
     steps = np.geomspace(0.05 * runs ** (-1 / u.shape[1]), most, len(u))[:, None]
     return u + u.new_tensor(steps * rng.normal(size=u.shape) / u.shape[1] ** 0.5)

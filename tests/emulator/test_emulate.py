@@ -57,6 +57,7 @@ def test_the_record_holds_predictions_of_the_rows_that_it_names(smooth):
     held_out = smooth.record["held_out"]
     errors = held_out["mean"]["y"] - table(80, 0).outputs["y"][held_out["rows"]]
     assert 1 - smooth.record["r2"]["y"] == pytest.approx(np.mean(errors**2) / table(80, 0).outputs["y"].var())
+    assert held_out["error"]["y"] * smooth.scaling.fields["y"].span == pytest.approx(-errors, abs=1e-12)
     assert np.mean(errors**2) > 10 * rms(smooth, table(80, 0)) ** 2
 
 
@@ -94,7 +95,7 @@ def test_repeated_runs_neither_shrink_the_intervals_nor_hide_the_noise(noise):
     sims.outputs["y"] += noise * np.random.default_rng(0).normal(size=200)
     model = emulate(sims, effort=0.1)
     assert model.runs == 40 and rms(model, table(1000, 1)) < 0.01 + 0.4 * noise
-    assert 0.8 < coverage(model.predict(test), test)["y"] <= 0.995
+    assert 0.76 < coverage(model.predict(test), test)["y"] <= 0.995  # 40 runs fix it only to 0.9 ± 0.047
 
 
 def test_missing_scalars_runs_and_parts_of_signals():
@@ -116,6 +117,27 @@ def test_constant_columns_and_a_rare_category():
     assert prediction.mean["y"] == pytest.approx(np.sin(2) + 0.25 + np.arange(3), abs=0.1)
     assert prediction.std["y"][2] > prediction.std["y"][0]
     assert np.allclose(prediction.interval("fixed"), 7) and "fixed unknown" in repr(model)
+
+
+def test_a_point_in_an_empty_corner_is_flagged_and_uncertain():
+    """Like nuclei, the runs lie along a diagonal."""
+    a, b = table(100, 0).inputs.values()
+    b = a + 0.1 * b
+    prediction = emulate(Dataset({"a": a, "b": b}, {"y": np.sin(4 * a) + b * b}), effort=0.1).predict(
+        {"a": [0.5, 0.1], "b": [0.55, 0.9]}
+    )
+    assert prediction.outside["combination of inputs"].tolist() == [False, True]
+    assert prediction.std["y"][1] > 100 * prediction.std["y"][0]
+
+
+def test_a_sparse_process_predicts_as_the_whole_one_does(monkeypatch):
+    sims, test = table(450, 0, 0.01), table(1000, 1)
+    sparse = emulate(sims, effort=0.05)
+    monkeypatch.setattr(fitting, "FEW_RUNS", 450)
+    whole = emulate(sims, effort=0.05)
+    assert 0 < len(sparse.groups[0].processes[0].u) < 0.5 * len(whole.groups[0].processes[0].u)
+    moved = sparse.predict(test).mean["y"] - whole.predict(test).mean["y"]
+    assert moved.std() < 0.25 * spread(whole, test)[0].mean()
 
 
 def test_a_cliff_spoils_only_its_neighbourhood():

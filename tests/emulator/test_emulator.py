@@ -76,12 +76,36 @@ def test_leave_one_out_formula_matches_leaving_one_out():
 def test_kernel_learns_which_input_matters():
     rng = np.random.default_rng(0)
     u = torch.from_numpy(rng.random((40, 3)))
-    kernel = Kernel.start(3, rng, u.device).learned(
-        u[None], torch.sin(6 * u[None, :, 1:2]), 40, ["stretch", "noise"]
-    )
+    kernel = Kernel.start(u, rng).learned(u[None], torch.sin(6 * u[None, :, 1:2]), 40, ["stretch", "noise"])
     centre = torch.full((1, 3), 0.5).double()
     moved = (kernel.features(centre + 0.3 * torch.eye(3))[0] - kernel.features(centre)[0]).norm(dim=1)
     assert moved[1] > 10 * max(moved[0], moved[2])
+
+
+@pytest.mark.parametrize("order", [1, 2, 4])
+def test_the_slope_of_a_kernels_loss_matches_finite_differences(order):
+    rng = np.random.default_rng(0)
+    u = torch.from_numpy(np.column_stack([rng.random((12, 2)), np.arange(12) % 2]))
+    start = Kernel.start(u, rng).weights
+    assert start["offsets"].tolist() == [0, 0, 1]
+    direction = {name: torch.from_numpy(np.asarray(rng.normal(size=w.shape))) for name, w in start.items()}
+
+    def loss(step):
+        kernel = Kernel({name: w + step * direction[name] for name, w in start.items()}, order)
+        return kernel.loss(u[None], torch.sin(5 * u[None]))
+
+    assert torch.autograd.gradcheck(loss, torch.tensor(0.1, dtype=torch.float64, requires_grad=True))
+
+
+def test_networks_learn_more_columns_than_have_an_eigenbasis(monkeypatch):
+    monkeypatch.setattr(ensemble, "LONGEST_SIDE", 10)
+    rng, plan = np.random.default_rng(0), EnsemblePlan(members=2, width=8, batch=40, steps=200)
+    u = torch.from_numpy(rng.random((40, 2)))
+    y = torch.sin(u @ torch.from_numpy(rng.random((2, 12))))
+    networks = NetworkEnsemble.start(2, 12, plan, rng).trained(
+        u, y, [slice(0, 12)], torch.arange(4) % 2, plan, rng
+    )
+    assert (networks(u) - y).square().mean() < 0.01 * y.var(0).mean()
 
 
 def test_a_network_learns_nothing_from_its_own_fold_but_the_size_of_its_errors(monkeypatch):
