@@ -3,7 +3,8 @@
     python -m icflib.evaluation.emulator_accuracy TASKS RESULTS.json
 
 TASKS has a folder for each table, with a `sims.npz` whose keys are `in/NAME` and `out/NAME`. The name
-`implosion` stands for 20,000 built-in implosions. What RESULTS.json already holds is not measured again.
+`implosion` stands for 20,000 built-in implosions, and `million` for a million runs of a noisy formula.
+What RESULTS.json already holds is not measured again.
 The rivals need only names that version 0.2.0 has, so this file can be run against that version too.
 """
 
@@ -12,7 +13,8 @@ from __future__ import annotations
 import argparse
 import json
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -34,6 +36,11 @@ def simulations(tasks: Path, name: str) -> tuple[dict[str, np.ndarray], dict[str
     if name == "implosion":
         sims = implosion.simulations(20_000)
         return sims.inputs, sims.outputs
+    if name == "million":  # Friedman's function, of five of the ten inputs
+        rng = np.random.default_rng(0)
+        x = rng.random((10, 1_000_000))
+        y = 10 * np.sin(np.pi * x[0] * x[1]) + 20 * (x[2] - 0.5) ** 2 + 10 * x[3] + 5 * x[4]
+        return {f"x{k}": own for k, own in enumerate(x)}, {"y": y + rng.normal(0, 0.1, len(y))}
     file = np.load(tasks / name / "sims.npz")
     inputs, outputs = (
         {key.removeprefix(side): file[key].astype(float) for key in file if key.startswith(side)}
@@ -88,16 +95,24 @@ def scores(model: Model, test: Dataset) -> dict[str, object]:
     return {"error": float(np.mean(list(errors.values()))), "in 90%": float(held), "by output": errors}
 
 
-def measure(method: str, train: Dataset, test: Dataset) -> dict[str, object]:
+@contextmanager
+def timed(times: dict[str, float], name: str) -> Iterator[None]:
     wall, cpu = time.perf_counter(), time.process_time()
-    model = METHODS[method](train)
-    times = {"seconds": time.perf_counter() - wall, "CPU seconds": time.process_time() - cpu}
+    yield
+    times |= {name: time.perf_counter() - wall, f"CPU {name}": time.process_time() - cpu}
+
+
+def measure(method: str, train: Dataset, test: Dataset) -> dict[str, object]:
+    times: dict[str, float] = {}
+    with timed(times, "seconds"):
+        model = METHODS[method](train)
     scalars = [name for name, values in test.outputs.items() if values.ndim == 1]
     if method == "emulate" and scalars:
         designs = {name: np.resize(x, (DESIGNS, *x.shape[1:])) for name, x in test.inputs.items()}
-        wall = time.perf_counter()
-        model.predict(designs, scalars)
-        times["seconds to predict"] = time.perf_counter() - wall
+        with timed(times, "seconds to predict"):
+            prediction = model.predict(designs, scalars)
+            for name in scalars:
+                prediction.interval(name)
     return scores(model, test) | times
 
 

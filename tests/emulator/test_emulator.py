@@ -102,8 +102,9 @@ def test_networks_learn_more_columns_than_have_an_eigenbasis(monkeypatch):
     rng, plan = np.random.default_rng(0), EnsemblePlan(members=2, width=8, batch=40, steps=200)
     u = torch.from_numpy(rng.random((40, 2)))
     y = torch.sin(u @ torch.from_numpy(rng.random((2, 12))))
+    y = (y - y.mean(0)) / y.var(0).sum().sqrt()
     networks = NetworkEnsemble.start(2, 12, plan, rng).trained(
-        u, y, [slice(0, 12)], torch.arange(4) % 2, plan, rng
+        u, y, [slice(0, 12)], torch.arange(40) % 2, plan, rng
     )
     assert (networks(u) - y).square().mean() < 0.01 * y.var(0).mean()
 
