@@ -11,20 +11,27 @@ dependencies:
   - numpy>=2
   - scipy>=1.15
   - h5py>=3.11
-  - tqdm
+  - tqdm>=4.66
   - emcee>=3.1.6
-  - pandas>=2.2
-  - openpyxl
-  - pint
+  - beautifulsoup4>=4.12
+  - hdf5plugin>=5
+  - imagecodecs>=2024.6.1
+  - netcdf4>=1.7.4
+  - openpyxl>=3.1
+  - pandas>=2.2.2
+  - pint>=0.24.4
+  - pyarrow>=17
+  - tifffile>=2024.6.18
   - matplotlib-base>=3.9
-  - cloudpickle
-  - filelock
-  - ipykernel
-  - ipywidgets
+  - cloudpickle>=3
+  - filelock>=3.30
+  - ipykernel>=6.29
+  - ipywidgets>=8.1
+  - nbconvert>=7.16
+  - psutil>=6
+  - pydantic>=2.7
+  - pyyaml>=6.0.1
   - jupyterlab
-  - nbconvert
-  - pydantic>=2
-  - pyyaml
   - pip
   - pip:
       - --editable .  # also brings papermill, xraydb and ziamath

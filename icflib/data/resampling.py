@@ -118,7 +118,7 @@ def resampled_input(
     `steady` value that every simulation has at that time. It keeps its last value for less than one step.
     """
     resampled_output(values[:1], None, [old], [new], where)
-    found = resample(values, None, [old], [new], bridge=True)[0]
+    found = _sharpened(resample(values, None, [old], [new], bridge=True)[0], values, old, new)
     step = np.ptp(old) / max(len(old) - 1, 1)
     for end, past in ((old.argmin(), old.min() - new), (old.argmax(), new - old.max())):
         last = values[:, end, None]
@@ -130,6 +130,21 @@ def resampled_input(
     if np.isnan(found[~np.isnan(values).any(1)]).any():
         raise _refuse_cover(where, old, new, "Extend it, or give")
     return found
+
+
+def _sharpened(found: np.ndarray, values: np.ndarray, old: np.ndarray, new: np.ndarray) -> np.ndarray:
+    """Undo the rounding of peaks by averaging, as the simulations' pulses are values at points.
+
+    An average exceeds the value at its centre by half the curvature times the variance of its cell's points.
+    """
+    if len(new) < 3 or len(np.unique(new)) < len(new):
+        return found
+    order, x = np.argsort(new), np.sort(new)
+    spread = resample((old[None] - x[0]) ** 2, None, [old], [new], bridge=True)[0][0] - (new - x[0]) ** 2
+    averaged = np.diff(np.searchsorted(np.sort(old), (x[1:] + x[:-1]) / 2)) > 2
+    half_curvature = np.diff(np.diff(found[:, order]) / np.diff(x)) / (x[2:] - x[:-2])
+    found[:, order[1:-1]] -= np.nan_to_num(half_curvature * spread[order[1:-1]]) * averaged
+    return found.clip(np.fmin.reduce(values, 1)[:, None], np.fmax.reduce(values, 1)[:, None])
 
 
 def share_beyond(values: np.ndarray, old: np.ndarray, new: np.ndarray) -> float:

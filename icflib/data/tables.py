@@ -34,7 +34,7 @@ def read_table(
     `optional` (numbers, NaN where empty) and `text` (strings) are returned if present. A column whose header
     gives a unit is converted to the one in `units`. Other `options` are those of `read`.
     """
-    options = {"genuine": ["*"], "names": False} | options
+    options = {"genuine": ["*"], "names": False, **options}
     rows = read_rows(path, [*columns, *optional], optional=optional, text=text, target_units=units, **options)
     for name in columns:
         refuse_rows(Path(path), rows, name, is_missing(rows.values[name]))

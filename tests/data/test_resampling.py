@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from icflib.data.dataset import Dataset
 from icflib.data.readers.read import read
-from icflib.data.resampling import resample
+from icflib.data.resampling import resample, resampled_input
 
 COARSE, FINE = np.linspace(0, 10, 51), np.linspace(0, 10, 2001)
 
@@ -43,6 +43,13 @@ def test_a_gap_is_not_measured(measured):
     kept = FINE[abs(FINE - 5) > 0.9]
     for found in measured(kept, line(kept)):
         np.testing.assert_array_equal(np.isnan(found), abs(COARSE - 5) < 0.9)
+
+
+def test_a_finer_pulse_keeps_its_peak_and_loses_its_noise():
+    noise = 0.1 * np.random.default_rng(0).normal(size=2001)
+    clean, noisy = resampled_input(np.array([line(FINE), line(FINE) + noise]), FINE, COARSE, "pulse")
+    np.testing.assert_allclose(clean, line(COARSE), atol=5e-4)
+    assert np.std(noisy - clean) < 0.025
 
 
 @given(
