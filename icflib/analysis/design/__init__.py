@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from icflib.analysis.design import covariance
 from icflib.analysis.design.checks import Checks
+from icflib.analysis.design.frontier import Frontier
 from icflib.analysis.design.goal import Goal, Outlook, checked_limits
 from icflib.analysis.design.region import Region
 from icflib.analysis.design.search import Search
@@ -24,6 +26,7 @@ from icflib.runtime import one_thread
 
 MAX_SHOTS, MAX_DONE = 100, 2000  # to choose at once, and already fired
 MAX_CHECKS = 200
+WIDENED = 3.0  # times the model's own spread: an allowance that the user should hear of
 CANDIDATES, REFERENCE = 256, 192  # points that are weighed against each other
 
 
@@ -107,6 +110,7 @@ def best_shot(
 
 
 def _searched(goal: Goal, region: Region, rng: np.random.Generator) -> Design:
+    goal = replace(goal, frontier=Frontier.of(goal.model, goal.names, goal.sign))
     search = Search(goal, region, rng)
     outlook = Outlook(goal, u := search.best(), search.optimism, warn=True)
     design = Design(region.inputs(u[None]), outlook)
@@ -117,6 +121,12 @@ def _searched(goal: Goal, region: Region, rng: np.random.Generator) -> Design:
         )
     if not region.near or region.support_margin(u[None]) < -0.02:
         design.cautions.append("No simulation is near the designs that are allowed: the model extrapolates.")
+    if outlook.widening > WIDENED:
+        design.cautions.append(
+            f"The model's errors grow towards its best simulations, so at this design they may be "
+            f"{outlook.widening:.0f} times what `predict` says. `held` and `odds` allow for that. "
+            "Check the design with the code."
+        )
     return design
 
 

@@ -14,6 +14,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from icflib.analysis.design.frontier import Frontier
 from icflib.data.dataset import numbers
 from icflib.errors import InputError
 from icflib.model.base import Model
@@ -47,6 +48,7 @@ class Goal:
     limits: list[Limit]
     scatter: Scatter | None
     noise: bool
+    frontier: Frontier | None = None
 
     @property
     def names(self) -> list[str]:
@@ -80,6 +82,8 @@ class Goal:
     def values(self, centres: Tensor, sizes: Tensor, quantiles: Tensor) -> Tensor:
         """`(N, 1 + limits)`: the merit, then each limit's margin, in standard deviations of the outputs."""
         mean, (own, whole) = centres.mean(1), sizes.exp().unbind(1)
+        if self.frontier:
+            whole = (whole**2 + (self.frontier.least_spread(mean[:, 0]) ** 2 - own**2).clamp(min=0)).sqrt()
         varied = (centres - mean[:, None]).square().mean(1)
         field, deliveries = self.model.scaling.fields[self.output], np.log(centres.shape[1])
         if self.threshold is not None:
@@ -122,6 +126,12 @@ class Outlook:
         self.goal, self.optimism = goal, optimism
         centre, self.spread = under_scatter(goal.model, delivered, goal.names)
         self.centre = {n: z - optimism.get(n, 0) * self.spread[n].model for n, z in centre.items()}
+        self.widening = 1.0  # the most by which the frontier multiplies a spread
+        least = goal.frontier.least_spread(centre[goal.output].mean()) if goal.frontier else ()
+        for name, size in zip(goal.names, least):
+            own = self.spread[name]
+            self.spread[name] = replace(own, model=own.model.clamp(min=size))
+            self.widening = max(self.widening, float(size / own.std(True).mean().clamp(min=1e-9)))
 
     def know(self, values: Mapping[str, Tensor]) -> None:
         """Replace the predictions by true values, scaled."""
