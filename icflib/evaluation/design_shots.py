@@ -1,10 +1,11 @@
-"""Synthetic campaigns of shots that test the stated odds, and the choice of informative shots."""
+"""Synthetic series of shots that test the stated odds, and the choice of informative shots."""
 
 from __future__ import annotations
 
 import warnings
 from collections.abc import Mapping, Sequence
 from functools import cache
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -17,13 +18,15 @@ from icflib.model.metrics import mse
 from icflib.model.scatter import Scatter
 from icflib.physics import gaps, implosion, pulse
 from icflib.transfer.adaptation import adapt
+from icflib.transfer.controls import residual_process
 
 Row = dict[str, Any]
 BINS = 5
 IGNITION = 2e17  # neutrons: the middle of the pulse-driven implosion's cliff
 CLIFF = (2e17, 5e18)  # the simulated yields of the shots that count as near it
-SHOTS, TESTS, SCATTERED = 10, 300, 24  # to adapt to; to test on as delivered; and to test on as requested
-FIRST, MORE = 5, 4  # shots that a campaign starts with, and that it chooses
+SHOTS, TESTS = 10, 200  # to adapt to, and to test on as delivered
+REQUESTS, REPEATS = 6, 25  # to test on as requested, and the shots of each
+FIRST, MORE = 5, 4  # shots that a series starts with, and that it chooses
 
 
 def near_the_cliff(count: int, seed: int) -> dict[str, np.ndarray]:
@@ -42,21 +45,21 @@ def reliability(stated: np.ndarray, happened: np.ndarray) -> Row:
     return {**found, "brier": round(float(np.mean((stated - happened) ** 2)), 5)}
 
 
-def pooled_reliability(campaigns: Sequence[Row]) -> Row:
+def pooled_reliability(series: Sequence[Row]) -> Row:
     """The stated and observed odds in each bin, over several results of `reliability`."""
     count, stated, happened = (
-        np.array([c[key] for c in campaigns]) for key in ("count", "stated", "happened")
+        np.array([each[key] for each in series]) for key in ("count", "stated", "happened")
     )
     total = np.maximum(count.sum(0), 1)
     observed = happened.sum(0) / total
-    # One campaign's shots share its model's error, so campaigns are the independent units.
+    # The shots of one series share its model's error, so series are the independent units.
     error = np.sqrt(np.sum((happened - observed * count) ** 2, axis=0)) / total
     found = {"stated": stated.sum(0) / total, "observed": observed, "standard error": error}
     return {
         "count": count.sum(0).tolist(),
         **{key: values.round(3).tolist() for key, values in found.items()},
         "worst gap": round(float(abs(found["stated"] - observed).max()), 3),
-        "brier": round(float(np.mean([each["brier"] for each in campaigns])), 4),
+        "brier": round(float(np.mean([each["brier"] for each in series])), 4),
     }
 
 
@@ -65,32 +68,30 @@ def _pulse_emulator() -> Model:
     return emulate(pulse.simulations(400, seed=10_000))
 
 
-def odds_campaign(seed: int) -> Row:
+def odds_series(seed: int) -> Row:
     """Adapt to `SHOTS` shots, and state the odds that fresh ones ignite.
 
     Some are given by their delivered inputs, and some by what was requested and the facility's scatter.
     """
-    from icflib.transfer.controls import residual_process
-
     base, seeds = _pulse_emulator(), np.random.SeedSequence(seed).generate_state(3).tolist()
-    asked = near_the_cliff(SHOTS + TESTS, seeds[0])
+    asked = near_the_cliff(SHOTS + TESTS + REQUESTS, seeds[0])
+    requested = {name: values[-REQUESTS:] for name, values in asked.items()}
+    asked = {n: np.concatenate([x[:-REQUESTS], requested[n].repeat(REPEATS, 0)]) for n, x in asked.items()}
     every = pulse.fire(Scatter(base.scaling, pulse.SCATTER, seeds[1]).sample(asked, seeds[1]), seeds[2])
-    shots, tests = every[:SHOTS], every[SHOTS:]
-    requested = {name: values[SHOTS : SHOTS + SCATTERED] for name, values in asked.items()}
-    ignited, row = tests.outputs["neutron_yield"] > IGNITION, {}
+    shots, tests, repeated = every[:SHOTS], every[SHOTS : SHOTS + TESTS], every[SHOTS + TESTS :]
+    cases = {"delivered": (tests, None, tests), "requested": (requested, pulse.SCATTER, repeated)}
+    row = {}
     with warnings.catch_warnings(action="ignore"):
         models = {
             "adapt": adapt(base, shots, seed=seed, validate=False),
             "residual GP": residual_process(base, shots),
         }
-        for name, model in models.items():
-            for case, inputs, scatter in [
-                ("delivered", tests, None),
-                ("requested", requested, pulse.SCATTER),
-            ]:
-                prediction = model.predict(inputs, ["neutron_yield"])
-                stated = prediction.probability("neutron_yield", above=IGNITION, scatter=scatter)
-                row[f"{name}, as {case}"] = reliability(stated, ignited[: len(stated)])
+        for (name, model), (case, (inputs, scatter, fired)) in product(models.items(), cases.items()):
+            prediction = model.predict(inputs, ["neutron_yield"])
+            stated = prediction.probability("neutron_yield", above=IGNITION, scatter=scatter)
+            row[f"{name}, as {case}"] = reliability(
+                stated.repeat(len(fired) // len(stated)), fired.outputs["neutron_yield"] > IGNITION
+            )
     return row
 
 
@@ -98,8 +99,8 @@ def odds_summary(rows: Sequence[Row]) -> Row:
     summary: Row = {key: pooled_reliability([row[key] for row in rows]) for key in rows[0] if key != "seed"}
     for case in ("delivered", "requested"):
         scores = [[row[f"{name}, as {case}"]["brier"] for row in rows] for name in ("adapt", "residual GP")]
-        summary[f"campaigns with the lower Brier score, as {case}"] = int(np.sum(np.less(*scores)))
-    return {"campaigns": len(rows), **summary}
+        summary[f"series with the lower Brier score, as {case}"] = int(np.sum(np.less(*scores)))
+    return {"series": len(rows), **summary}
 
 
 def _scalars(shots: Dataset) -> Dataset:
@@ -113,7 +114,7 @@ def _implosion_emulator() -> Model:
     return emulate(Dataset(inputs, implosion.simulate(inputs, image=False), synthetic=True))
 
 
-def informative_campaign(seed: int, gap: str = "campaign") -> Row:
+def informative_series(seed: int, gap: str = "campaign") -> Row:
     """Add `MORE` implosions to the same `FIRST`, at random or as one batch of `informative_shots`.
 
     Only scalars are measured. The score is the final model's mean MSE over 500 noise-free shots.
@@ -139,11 +140,11 @@ def informative_campaign(seed: int, gap: str = "campaign") -> Row:
 
 
 def informative_summary(rows: Sequence[Row]) -> Row:
-    """The geometric mean over campaigns of the ratio of the errors, with its paired 95% interval."""
+    """The geometric mean over series of the ratio of the errors, with its paired 95% interval."""
     from scipy.special import stdtrit
 
     ratios = np.log([row["informative"] / row["random"] for row in rows])
     n, mean = len(ratios), ratios.mean()
     half = stdtrit(n - 1, 0.975) * ratios.std(ddof=1) / n**0.5 if n > 1 else np.nan
     found = dict(zip(["ratio", "low", "high"], np.exp([mean, mean - half, mean + half]).tolist()))
-    return {"campaigns": n, **found, "wins": int(np.sum(ratios < 0))}
+    return {"series": n, **found, "wins": int(np.sum(ratios < 0))}

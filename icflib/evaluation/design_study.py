@@ -7,6 +7,8 @@ from __future__ import annotations
 
 import json
 import sys
+import time
+import warnings
 from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
@@ -24,28 +26,29 @@ from icflib.runtime import progress
 
 Row = dict[str, Any]
 BUDGET = 60  # BoTorch's runs; ours has half as many
-SIMULATIONS, CHECKS = 300, 5
+SIMULATIONS = 300
 
 
 def _problem(seed: int) -> Row:
-    """Design from `SIMULATIONS` runs: on the mean prediction, with limits at 90%, and with `CHECKS` runs."""
+    """Design from `SIMULATIONS` runs at the defaults: with the emulator alone, and with checks."""
     problem = DesignProblem(seed)
     sims = problem.runs(problem.random(SIMULATIONS))
     model, start = emulate(sims, seed=seed), float(problem.feasible(sims.outputs).max())
-    ways: dict[str, Row] = {
-        "limits at 50%": {"probability": 0.5},
-        "limits at 90%": {},
-        "checked": {"simulator": problem.simulate, "budget": CHECKS},
-    }
+    ways: dict[str, Row] = {"emulator alone": {}, "checked": {"simulator": problem.simulate}}
     row: Row = {"objective": problem.objective, "pulse": problem.pulsed}
     for way, options in ways.items():
-        design = best_shot(model, problem.objective, above=problem.above, below=problem.below, **options)
+        began = time.process_time()
+        with warnings.catch_warnings(action="ignore"):  # the cautions are counted below
+            design = best_shot(model, problem.objective, above=problem.above, below=problem.below, **options)
+        seconds = time.process_time() - began
         truth = problem.simulate(design)
         row[way] = {
             "holds": bool(problem.margins(truth).min() >= 0),
             "gain": round(float(problem.share(truth[problem.objective][0], start)), 4),
             "promised": round(float(problem.share(design.expected[problem.objective], start)), 4),
             "runs": len(design.runs or ()),
+            "caution": bool(design.cautions),
+            "CPU seconds": round(seconds, 2),
         }
     return row
 
@@ -58,8 +61,9 @@ def _problems_summary(rows: list[Row]) -> Row:
             "limits hold": int(holds.sum()),
             "gain of 90% or more": int(np.sum(gain >= 0.9)),
             "both": int(np.sum(holds & (gain >= 0.9))),
-            "gain: least, median, greatest": np.quantile(gain, [0, 0.5, 1]).round(3).tolist(),
-            "mean gain, counting none above 1": round(float(gain.clip(max=1).mean()), 3),
+            "gain: least, quartiles, greatest": np.quantile(gain, np.linspace(0, 1, 5)).round(3).tolist(),
+            "cautions": sum(row[way]["caution"] for row in rows),
+            "CPU seconds: median, greatest": np.quantile([r[way]["CPU seconds"] for r in rows], [0.5, 1]).tolist(),
             "mean runs": float(runs.mean()),
         }
     return summary
@@ -101,8 +105,8 @@ MEASUREMENTS: dict[str, tuple[Callable[[int], Row], Callable[[list[Row]], Row], 
     "problems": (_problem, _problems_summary, range(20)),
     "botorch": (_peer, _search_summary, range(0, 8, 2)),
     "loop": (_loop, _search_summary, range(0, 8, 2)),
-    "odds": (design_shots.odds_campaign, design_shots.odds_summary, range(20)),
-    "informative": (design_shots.informative_campaign, design_shots.informative_summary, range(20)),
+    "odds": (design_shots.odds_series, design_shots.odds_summary, range(30)),
+    "informative": (design_shots.informative_series, design_shots.informative_summary, range(20)),
 }
 
 

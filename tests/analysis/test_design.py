@@ -1,3 +1,5 @@
+import subprocess
+import sys
 from dataclasses import replace
 
 import numpy as np
@@ -12,6 +14,7 @@ import icflib
 from icflib import InputError
 from icflib.analysis.design import best_shot, informative_shots
 from icflib.physics import pulse
+from icflib.transfer.finetune.adapted import AdaptedModel
 
 SQUARE = dict.fromkeys("ab", (-1, 1))
 
@@ -227,3 +230,45 @@ def test_checks_stop_when_nothing_is_gained_and_keep_their_runs_after_a_crash(fo
 def test_impossible_designs_are_refused(formula, options, message):
     with pytest.raises(InputError, match=message):
         best_shot(formula(ramp, SQUARE), "y", **options)
+
+
+def test_a_limit_stands_back_where_held_out_errors_grow_towards_the_optimum(formula):
+    rng = np.random.default_rng(0)
+    merit, normal = rng.uniform(-1, 0, 2000), rng.normal(size=2000)
+
+    def design(rate):
+        model = formula(ramp, SQUARE, error={"cost": [0.01]})
+        errors = 0.01 * normal * np.exp(rate * (merit + 0.2).clip(min=0))
+        model.record = {"held_out": {"mean": {"y": merit}, "error": {"y": 0 * errors, "cost": errors}}}
+        return best_shot(model, "y", below={"cost": 0.5})
+
+    assert design(0)["a"] > 0.47
+    with pytest.warns(UserWarning, match="errors grow towards its best simulations"):
+        a = design(6)["a"][0]
+    assert (0.5 - a) / norm.ppf(0.9) == pytest.approx(0.01 * np.expm1(6 * (a + 0.2)), rel=0.5)
+
+
+def test_checks_pass_through_a_calibration_and_supply_the_inputs_that_it_inferred(formula):
+    def law(a, heat):
+        return {"y": -((a - heat) ** 2)}
+
+    a, asked = np.linspace(-1, 1, 8), []
+    shots = icflib.Dataset({"a": a}, law(a, 0.4), errors={"y": np.full(8, 0.01)})
+    base = formula(law, {"a": (-1, 1), "heat": (0, 1)}, error={"y": [0.01]})
+    model = icflib.adapt(base, shots, discrepancy=False, validate=False)
+    design = best_shot(model, "y", simulator=lambda point: asked.append(point) or law(**point), budget=1)
+    assert asked == [pytest.approx({"a": 0.4, "heat": 0.4}, abs=0.03)]
+    assert list(design) == ["a"] and design.model.shots.outputs["y"] == pytest.approx(shots.outputs["y"])
+
+
+def test_checks_refuse_to_undo_fine_tuning(surrogate):
+    with pytest.raises(InputError, match="would undo"):
+        best_shot(AdaptedModel(surrogate, {}), "power", simulator=dict)
+
+
+@pytest.mark.slow
+def test_a_checked_model_opens_in_a_new_process(surrogate, tmp_path):
+    design = best_shot(surrogate, "power", simulator=lambda point: {"power": 1.0}, budget=1)
+    design.model.save(tmp_path / "model.h5")
+    code = "import icflib, sys; print(icflib.load(sys.argv[1]).runs.outputs['power'])"
+    assert subprocess.check_output([sys.executable, "-c", code, tmp_path / "model.h5"]).strip() == b"[1.]"

@@ -12,7 +12,7 @@ def test_the_gain_is_a_paired_t_interval_of_log_ratios():
     ratios = [0.5, 0.8, 1.1, 0.4]
     rows = [{"random": 3.0**k, "informative": 3.0**k * ratio} for k, ratio in enumerate(ratios)]
     low, high = np.exp(ttest_1samp(np.log(ratios), 0).confidence_interval())
-    expected = {"campaigns": 4, "ratio": np.prod(ratios) ** 0.25, "low": low, "high": high, "wins": 3}
+    expected = {"series": 4, "ratio": np.prod(ratios) ** 0.25, "low": low, "high": high, "wins": 3}
     assert design_shots.informative_summary(rows) == pytest.approx(expected)
 
 

@@ -123,7 +123,7 @@ def _searched(goal: Goal, region: Region, rng: np.random.Generator) -> Design:
         design.cautions.append("No simulation is near the designs that are allowed: the model extrapolates.")
     if outlook.widening > WIDENED:
         design.cautions.append(
-            f"The model's errors grow towards its best simulations, so at this design they may be "
+            "The model's errors grow towards its best simulations, so at this design they may be "
             f"{outlook.widening:.0f} times what `predict` says. `held` and `odds` allow for that. "
             "Check the design with the code."
         )

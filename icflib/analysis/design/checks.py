@@ -20,7 +20,8 @@ from icflib.model.base import Model
 
 GROWTH = 1.15  # of the number of simulations, between fits of a new emulator
 WORTHWHILE = 0.003  # the least gain that earns a run: in the output's standard deviations, or in the odds
-GAMBLE = 2.0  # spreads that are added once the cautious optimum promises nothing more
+LAST = 2  # runs that are kept for cautious designs
+GAMBLE = 2.0  # spreads that a bold design adds to the output
 
 
 @dataclass
@@ -56,8 +57,11 @@ class Checks:
             best, merit = self.best()
             starts = None if self.runs is None else region.scaled(self.runs)
             bold = replace(goal, explore=GAMBLE, limits=[x._replace(probability=0.5) for x in goal.limits])
-            for each in (goal, bold) if step < budget - 1 else (goal,):
-                u = Search(each, region, self.rng).best(starts, curse=False)
+            order = [goal, bold] if step < budget - 1 else [goal]
+            if step % 2 and step < budget - LAST and not (self.adapted or goal.scatter):
+                order.reverse()  # a run that breaks a limit still shows where that limit is
+            for each in order:
+                u = Search(each, region, self.rng).best(starts, final=False)
                 outlook = Outlook(each, u, {})
                 promise = outlook.merit + each.explore * outlook.doubt * (each.threshold is None)
                 if best is None or (merit < promise - WORTHWHILE and self._new(u, starts)):

@@ -15,12 +15,13 @@ from icflib.model.base import Model, restore
 from icflib.model.prediction import Spread
 
 NUGGET = 1e-5
+STRETCHES = (1.0, 3.0, 9.0)  # of the model's own lengths: its errors near an optimum are partly a broad bias
 
 
 class CorrectedModel(Model):
     """`model`, plus a Gaussian process through its errors on the scalars of `runs`.
 
-    Errors are correlated as the model's own `coordinates` say, and the spread shrinks near the runs.
+    Errors are correlated over the model's own `coordinates`, and the spread shrinks near the runs.
     """
 
     def __init__(self, model: Model, runs: Dataset) -> None:
@@ -37,10 +38,10 @@ class CorrectedModel(Model):
         }
 
     def _kernel(self, u: Tensor) -> Tensor:
-        """Matérn 5/2, `(N, runs)`."""
+        """The mean of Matérn 5/2 kernels, `(N, runs)`."""
         r2 = 5 * (self.model.coordinates(u)[:, None] - self.at).square().sum(-1).double()
-        r = (r2 + 1e-14).sqrt()
-        return (1 + r + r2 / 3) * torch.exp(-r)
+        r = (r2 + 1e-14).sqrt()[..., None] / r2.new_tensor(STRETCHES)
+        return ((1 + r + r**2 / 3) * torch.exp(-r)).mean(-1)
 
     def coordinates(self, u: Tensor) -> Tensor:
         return self.model.coordinates(u)

@@ -32,16 +32,21 @@ class Search:
         self.quantiles, self.offsets = goal.quantiles(self.candidates[0]), goal.offsets(self.candidates[0])
         self.corrections = torch.full((len(goal.limits),), SAFETY, dtype=torch.float64)
         self.optimism: dict[str, float] = {}
+        self.steps = FINE
         self.differentiable = _differentiable(goal, self.candidates[:1])
 
-    def best(self, also: Tensor | None = None, curse: bool = True) -> Tensor:
-        """`also` holds more points to start from. A design that will be checked needs no `curse`."""
+    def best(self, also: Tensor | None = None, final: bool = True) -> Tensor:
+        """`also` holds more points to start from. A design that will be checked is not `final`: it gets a
+        shorter search, which the next one continues, and no allowance for the curse.
+        """
+        self.steps = FINE if final else ROUGH
         if also is not None:
             self.candidates = torch.cat([self.candidates, also])
         scores = self._score(self._rows(self.candidates, self.offsets[:SCREENING]), self.candidates)
         self.candidates = self.candidates[scores.argsort(descending=True, stable=True)]
-        u = self._settle(self._pick(torch.stack([self._climb(start, ROUGH) for start in self._starts()])))
-        self.optimism = self._curse(u) if curse else {}
+        starts = self._starts()[: None if final or also is None else 2]
+        u = self._settle(self._pick(torch.stack([self._climb(start, ROUGH, 1e-3) for start in starts])))
+        self.optimism = self._curse(u) if final else {}
         for attempt in range(ROUNDS if self.goal.limits else 0):
             exact = Outlook(self.goal, u, self.optimism).margins()
             self.offsets = self.goal.offsets(u)
@@ -84,14 +89,14 @@ class Search:
     def _settle(self, u: Tensor) -> Tensor:
         """The best design near `u` that can be delivered: whole where it must be, and allowed."""
         region = self.region
-        u = region.scaled(region.inputs(self._climb(u, FINE)[None]))[0]
+        u = region.scaled(region.inputs(self._climb(u, self.steps, 1e-5)[None]))[0]
         if whole := region.space.whole:
             rest = self.free.clone()
             rest[[region.scaling.columns(name).start for name in whole]] = False
-            u = region.scaled(region.inputs(self._climb(u, FINE, rest)[None]))[0]
+            u = region.scaled(region.inputs(self._climb(u, self.steps, 1e-5, rest)[None]))[0]
         return u if region.allows(u[None])[0] else self._evolve(u)
 
-    def _climb(self, start: Tensor, steps: int, free: Tensor | None = None) -> Tensor:
+    def _climb(self, start: Tensor, steps: int, tolerance: float, free: Tensor | None = None) -> Tensor:
         """The best point that SLSQP visits. The spread's slope is always a finite difference."""
         from scipy.optimize import minimize
 
@@ -132,7 +137,7 @@ class Search:
             minimize(
                 lambda x: (-float(at(x)[1][0]), -at(x)[2][0]), first, jac=True, method="SLSQP",
                 bounds=list(zip(region.low[free].tolist(), region.high[free].tolist())), constraints=limits,
-                callback=stop_if_long, options={"maxiter": steps, "ftol": 1e-3 if steps == ROUGH else 1e-5},
+                callback=stop_if_long, options={"maxiter": steps, "ftol": tolerance},
             )  # fmt: skip
         points, rows = (torch.stack([entry[k] for entry in seen.values()]) for k in (0, 1))  # type: ignore[misc]
         self.visited.append(points)
