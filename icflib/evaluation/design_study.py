@@ -22,6 +22,7 @@ from icflib.emulator.fitting import emulate
 from icflib.evaluation import design_shots
 from icflib.evaluation.design_peer import botorch_search
 from icflib.evaluation.design_problems import DesignProblem
+from icflib.plots.design import reliability_diagram
 from icflib.runtime import progress
 
 Row = dict[str, Any]
@@ -63,7 +64,9 @@ def _problems_summary(rows: list[Row]) -> Row:
             "both": int(np.sum(holds & (gain >= 0.9))),
             "gain: least, quartiles, greatest": np.quantile(gain, np.linspace(0, 1, 5)).round(3).tolist(),
             "cautions": sum(row[way]["caution"] for row in rows),
-            "CPU seconds: median, greatest": np.quantile([r[way]["CPU seconds"] for r in rows], [0.5, 1]).tolist(),
+            "CPU seconds: median, greatest": np.quantile(
+                [r[way]["CPU seconds"] for r in rows], [0.5, 1]
+            ).tolist(),
             "mean runs": float(runs.mean()),
         }
     return summary
@@ -125,6 +128,9 @@ def measure_design(name: str, seeds: Iterable[int] = (), folder: str | Path = "o
     lines = ",\n".join(map(json.dumps, rows))
     with files.replacing(Path(folder) / f"{name}.json") as scratch:
         scratch.write_text(f'{{"summary": {json.dumps(summary, indent=1)},\n"rows": [\n{lines}\n]}}\n')
+    if name == "odds":
+        curves = {key: value for key, value in summary.items() if isinstance(value, dict)}
+        reliability_diagram(curves).savefig(Path(folder) / "odds.png", dpi=110)
     return summary
 
 

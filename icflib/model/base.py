@@ -29,6 +29,7 @@ BUILT_IN = {
     "Calibration": "icflib.transfer.calibrate.calibrated",
     "CalibratedModel": "icflib.transfer.calibrate.version1",
     "NetworkModel": "icflib.sampling.paper",
+    "CorrectedModel": "icflib.analysis.design.corrected",
 }
 _CLASSES: dict[str, type[Model]] = {}
 

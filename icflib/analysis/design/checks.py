@@ -41,7 +41,7 @@ class Checks:
         self.adapted: Any = self.model if hasattr(self.model, "refit") else None
         if not self.adapted and hasattr(self.model, "unmeasured"):
             raise InputError(
-                "This model cannot be adapted again, so the simulator's runs would undo what its shots taught. "
+                "This model cannot be adapted again, so a simulator's runs would undo what shots taught it. "
                 "Check designs with the model of the simulations, or with one from `adapt`'s default method."
             )
         self.base: Model = self.adapted.base if self.adapted else self.model

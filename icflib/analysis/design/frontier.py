@@ -2,7 +2,7 @@
 
 An optimum lies among the best runs or past them, where a code may be entering a regime that few runs have
 seen, such as ignition. Error bars that are right on average are far too small there. The warning sign is in
-the held-out errors, so their logarithm is fitted as a line along the goal's output, and that line is extended.
+the held-out errors, so their logarithm is fitted as a line along the goal's output, and extended.
 """
 
 from __future__ import annotations
@@ -23,7 +23,7 @@ NORMAL = 1.887  # the standard deviation of a normal error, over the geometric m
 
 @dataclass
 class Frontier:
-    """Past `start`, errors grow from their `usual` sizes as exp(`rate` × the goal's output). All is scaled."""
+    """Past `start`, errors grow from their `usual` sizes as exp(`rate` × the goal's output), all scaled."""
 
     sign: int
     start: float

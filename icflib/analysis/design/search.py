@@ -70,7 +70,7 @@ class Search:
         return u[chosen]
 
     def _values(self, u: Tensor, centres: Tensor, sizes: Tensor) -> list[Tensor]:
-        """The merit, each limit's margin and the support's. Kept apart, the last needs no slope of the model."""
+        """The merit, each limit's margin and the support's. Kept apart, the last one's slope is cheap."""
         merit, *margins = self.goal.values(centres, sizes, self.quantiles).unbind(1)
         parts = [merit, *map(torch.sub, margins, self.corrections), self.region.support_margin(u)]
         return [part.nan_to_num(-1e6) for part in parts]
