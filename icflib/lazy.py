@@ -44,9 +44,10 @@ def names_of(offered_by: str, *packages: str) -> tuple[Callable[[str], Any], Cal
 def _places(packages: tuple[str, ...]) -> dict[str, list[tuple[str, str | None]]]:
     """For each name, its modules and its attribute there (None for the module itself). Nothing is run."""
     places: dict[str, list[tuple[str, str | None]]] = defaultdict(list)
-    for path in sorted(path for package in packages for path in (ROOT / package).rglob("[a-z]*.py")):
-        module = ".".join(path.relative_to(ROOT.parent).with_suffix("").parts)
-        places[path.stem].append((module, None))
+    for path in sorted(path for package in packages for path in (ROOT / package).rglob("*.py")):
+        module = ".".join(path.relative_to(ROOT.parent).with_suffix("").parts).removesuffix(".__init__")
+        if not path.stem.startswith("_"):
+            places[path.stem].append((module, None))
         for name in {a or b for a, b in DEFINITION.findall(path.read_text(encoding="utf-8"))}:
             places[name].append((module, name))
     return dict(places)
