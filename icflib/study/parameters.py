@@ -26,6 +26,9 @@ OWN_PROBLEM = ("simulations", "simulator", "analysis_measurement")
 NO_EFFECT = ("output_dir", "device", "workers")  # parameters that leave a result the same
 MADE_BY = dict.fromkeys(["simulations", "shots", "truth", "unmeasured"], 1)
 MADE_BY |= {"surrogate": 2, "sweep": 3, "selection": 4, "finetuned": 4, "model": 9}
+MOVED_TO_13 = re.compile(
+    "xrts_(simulator|file|constraint|bounds|log|log_outputs|runs|tolerance|batch|time_limit)"
+)
 _TYPES = {"__builtins__": {}, "Any": Any, "Literal": Literal, "Path": Path} | {
     kind.__name__: kind for kind in (bool, dict, float, int, list, str, tuple)
 }
@@ -110,6 +113,12 @@ def convert(values: Mapping[str, Any], types: Mapping[str, str], folder: Path) -
     converted = {}
     for name, value in values.items():
         if name not in types:
+            if MOVED_TO_13.fullmatch(str(name)):
+                raise InputError(
+                    f"`{name}` has moved: your own simulator now runs in notebook 13. Set `notebooks: [13]`, "
+                    "rename `xrts_simulator` to `simulator`, and begin its other keys with `simulator_` in "
+                    "place of `xrts_`. Its finished runs are kept."
+                )
             close = difflib.get_close_matches(str(name), types, n=1)
             hint = f"Did you mean {close[0]!r}?" if close else "See docs/parameters.md."
             raise InputError(f"No notebook has a parameter {name!r}. {hint}")
@@ -225,9 +234,14 @@ class Study:
 
 def _usual(parameters: Mapping[str, Any], available: Mapping[int, Path]) -> list[int]:
     """The notebooks of a study that names none: read the data, learn the simulations, adapt to any shots."""
-    if not parameters.get("simulations"):
-        raise InputError("name your `simulations`, or the notebooks to run, as in `notebooks: [1, 2]`.")
-    numbers = [1, 2, 9] if parameters.get("experiments") else [1, 2]
+    if parameters.get("simulations"):
+        numbers = [1, 2, 9] if parameters.get("experiments") else [1, 2]
+    elif parameters.get("simulator"):
+        numbers = [13]
+    else:
+        raise InputError(
+            "name your `simulations` or `simulator`, or the notebooks to run, as in `notebooks: [1, 2]`."
+        )
     for name in parameters.keys() - catalogue(available[number] for number in numbers).keys() - {*NO_EFFECT}:
         if users := [number for number, notebook in available.items() if name in declared(notebook)]:
             raise InputError(

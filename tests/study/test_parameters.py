@@ -95,3 +95,11 @@ def test_init_copies_the_notebooks_and_keeps_edited_ones(tmp_path):
     (tmp_path / "params/quick.yaml").write_text("notebooks: [1]")
     assert main(["init", str(tmp_path)]) == 0
     assert Study.read(tmp_path / "params/quick.yaml").notebooks == [tmp_path / "notebooks/01_data_prep.ipynb"]
+
+
+def test_a_simulator_alone_runs_its_notebook_and_its_old_keys_give_the_upgrade_step(tmp_path):
+    (study := tmp_path / "s.yaml").write_text("simulator: mine:run")
+    assert [path.name[:2] for path in Study.read(study).notebooks] == ["13"]
+    study.write_text("notebooks: [6]\nxrts_simulator: mine:run")
+    with pytest.raises(icflib.InputError, match="rename `xrts_simulator` to `simulator`"):
+        Study.read(study)
