@@ -148,6 +148,7 @@ def corner(
 ) -> Figure:
     """Each number's posterior, and each pair's. Of many, it shows those that were narrowed most."""
     summary, marks, units = posterior.summary(), marks or {}, units or {}
+    units = {key[:-4] + "shift": unit for key, unit in units.items() if key.endswith(" axes")} | dict(units)
     varied = [name for name in posterior.numbers if posterior.range(name).size]
     if unknown := [name for name in names or () if name not in posterior.samples]:
         raise InputError(f"The posterior has no {unknown[0]!r}; it has {list(posterior.samples)}.")
