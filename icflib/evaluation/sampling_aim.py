@@ -1,6 +1,6 @@
 """Does a campaign aimed at the shots need fewer runs? On the built-in implosion's scalars, all synthetic.
 
-python -m icflib.evaluation.sampling_aim outputs/aim
+python -m icflib.evaluation.sampling_aim outputs/aim [GAP ...]
 """
 
 from __future__ import annotations
@@ -135,7 +135,7 @@ class AimComparison:
 
 def measure_aim(
     folder: str | Path,
-    gap_kinds: Sequence[str] = ("parameter", "campaign"),
+    gap_kinds: Sequence[str] = ("parameter",),
     seeds: Sequence[int] = range(100, 110),
     **settings: Any,
 ) -> dict[str, Any]:
@@ -154,4 +154,4 @@ def measure_aim(
 
 
 if __name__ == "__main__":
-    measure_aim(sys.argv[1])
+    measure_aim(sys.argv[1], sys.argv[2:] or ["parameter"])

@@ -28,7 +28,7 @@ if TYPE_CHECKING:
     from icflib.sampling.campaign import Campaign
 
 POINTS = 2048  # reference points for the designs; the shots get an eighth as many
-SHOTS_WEIGHT = 0.5  # of all the shots together, over that of all the designs
+SHOTS_WEIGHT = 2.0  # of all the shots together, over that of all the designs
 
 
 @dataclass
@@ -83,7 +83,9 @@ class Aim:
             u = _some(scaling.scale_inputs(scaling.input_matrix(self.designs)), POINTS, rng)
             return u, u.new_ones(len(u))
         shots = isinstance(self.target, Dataset)
-        model: Any = adapt(emulator(), self.target) if shots else self.target.refit(emulator())
+        model: Any = (
+            adapt(emulator(), self.target, validate=False) if shots else self.target.refit(emulator())
+        )
         designs = model.shots if self.designs is None else self.designs
         points, weights = [], []
         for where, most, weight in ((designs, POINTS, 1.0), (model.shots, POINTS // 8, SHOTS_WEIGHT)):

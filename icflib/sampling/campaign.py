@@ -263,7 +263,7 @@ class Campaign:
         self._check_run(simulator, budget, batch, tolerance, time_limit)
         self._proposal()  # refuses a bad device or a forgotten constraint
         ask = self._chooser(simulator if isinstance(simulator, Dataset) else None, aim, designs, acquisition)
-        start, growth = starting_runs(self.space), 7 if aim is None else 3  # aiming refits, and so costs more
+        start, growth = starting_runs(self.space), 7 if aim is None else 2  # aiming refits, and so costs more
         refusal = "another process is running this campaign. Give that one an executor, or use ask and tell."
         with self.store.lock("run", refusal), progress(budget, "Campaign", min(budget, len(self))) as meter:
             if not isinstance(simulator, Dataset):
