@@ -75,6 +75,7 @@ def markers_in(values: Any, simulated: np.ndarray) -> list[float]:
     margin = max(high - low, size / 2)
     far = (suspects < low - margin) | (suspects > high + margin)
     far &= (np.abs(suspects) < 1e10) | (np.abs(suspects) > 1e3 * size)
+    far |= (suspects > 0) & (suspects < min(1e10, low / 1e3))  # 999 among yields of 1e13
     return suspects[far | (suspects < 0) & (low >= 0)].tolist()
 
 

@@ -27,6 +27,11 @@ def test_placeholders_and_crashed_runs_are_not_measured(values, marker):
     assert not np.isnan(data.outputs["y"]).any() and without_placeholders(clean) is clean
 
 
+def test_a_placeholder_far_below_a_quantity_that_spans_decades():
+    with pytest.warns(UserWarning, match="999 in 'y'.*row 4"):
+        assert np.isnan(without_placeholders(Dataset(INPUTS, {"y": spoilt(YIELD, 3, 999)})).outputs["y"][3])
+
+
 @pytest.mark.filterwarnings("ignore")
 def test_many_crashes_that_no_input_explains_and_their_other_outputs():
     rows = np.arange(0, 300, 6)
