@@ -98,13 +98,13 @@ def test_the_slope_of_a_kernels_loss_matches_finite_differences(order):
 
 
 def test_networks_learn_more_columns_than_have_an_eigenbasis(monkeypatch):
-    monkeypatch.setattr(ensemble, "LONGEST_SIDE", 10)
-    rng, plan = np.random.default_rng(0), EnsemblePlan(members=2, width=8, batch=40, steps=200)
-    u = torch.from_numpy(rng.random((40, 2)))
-    y = torch.sin(u @ torch.from_numpy(rng.random((2, 12))))
+    monkeypatch.setattr(ensemble, "LONGEST_SIDE", 20)
+    rng, plan = np.random.default_rng(0), EnsemblePlan(members=2, width=16, batch=100, steps=200)
+    u = torch.from_numpy(rng.random((100, 2)))
+    y = torch.sin(u @ torch.from_numpy(rng.random((2, 24))))
     y = (y - y.mean(0)) / y.var(0).sum().sqrt()
-    networks = NetworkEnsemble.start(2, 12, plan, rng).trained(
-        u, y, [slice(0, 12)], torch.arange(40) % 2, plan, rng
+    networks = NetworkEnsemble.start(2, 24, plan, rng).trained(
+        u, y, [slice(0, 24)], torch.arange(100) % 2, plan, rng
     )
     assert (networks(u) - y).square().mean() < 0.01 * y.var(0).mean()
 
