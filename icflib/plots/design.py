@@ -15,6 +15,14 @@ from icflib.model.scatter import Scatter
 from icflib.plots import style
 
 SHOWN = 60  # simulated signals behind the designed ones
+WIDTHS = (
+    1.6,
+    3.0,
+    1.2,
+    1.2,
+    1.2,
+    1.2,
+)  # of lines, so that a design that is like the one before hides nothing
 
 
 def _coloured(named: Mapping[str, Any]) -> zip[tuple[str, Any, str]]:
@@ -35,8 +43,8 @@ def input_signals(
         ax.plot(axis, sims.inputs[name][:SHOWN].T, color=style.GREY, lw=0.6, alpha=0.5)[0].set_label(
             "simulated"
         )
-        for label, inputs, colour in _coloured(chosen or {}):
-            ax.plot(axis, np.atleast_2d(inputs[name]).T, color=colour, lw=1.6)[0].set_label(label)
+        for (label, inputs, colour), width in zip(_coloured(chosen or {}), WIDTHS):
+            ax.plot(axis, np.atleast_2d(inputs[name]).T, color=colour, lw=width)[0].set_label(label)
         unit = sims.units.get(f"{name} axes", "")
         along = style.label(
             "time" if unit.endswith("s") else "coordinate", {"time": unit, "coordinate": unit}
@@ -61,24 +69,11 @@ def trade_off(
     )
     figure.set_figwidth(style.WIDTH if len(names) > 1 else 7)
     for ax, name in zip(axes, names):
-        ax.plot(
-            sims.outputs[name][:2000],
-            sims.outputs[output][:2000],
-            ".",
-            color=style.GREY,
-            ms=3,
-            label="simulations",
-        )
+        x, y = (sims.outputs[key][:2000] for key in (name, output))
+        ax.plot(x, y, ".", color=style.GREY, ms=3, label="simulations")
         for (label, values, colour), marker in zip(_coloured(points), "o*DP^v"):
-            if name in values and output in values:
-                ax.plot(
-                    values[name],
-                    values[output],
-                    marker,
-                    color=colour,
-                    ms=11 if marker == "*" else 6,
-                    label=label,
-                )
+            size = 14 if marker == "*" else 5
+            ax.plot(values[name], values[output], marker, color=colour, ms=size, label=label)
         for level in limits[name].values():
             ax.axvline(level, color=style.INK, lw=1, ls="--")
         if threshold is not None:
@@ -100,14 +95,12 @@ def exceedance(
     figure, (ax,) = style.panels(1, 1, 3.2, "The odds of exceeding each value", synthetic)
     figure.set_figwidth(7)
     shares = np.linspace(0.99, 0.01, 99)
-    for (name, prediction, colour), key in zip(_coloured(predictions), predictions):
-        ax.plot(
-            _quantiles(prediction, output, 1 - shares, scatter), shares, color=colour, label=f"{name}: stated"
-        )
+    for (name, prediction, colour), key, width in zip(_coloured(predictions), predictions, WIDTHS):
+        stated = _quantiles(prediction, output, 1 - shares, scatter)
+        ax.plot(stated, shares, color=colour, lw=width, label=f"{name}: stated")
         if observed and key in observed:
-            ax.plot(
-                np.quantile(observed[key], 1 - shares), shares, "--", color=colour, label=f"{name}: fired"
-            )
+            seen = np.quantile(observed[key], 1 - shares)
+            ax.plot(seen, shares, "--", color=colour, lw=width, label=f"{name}: fired")
     scaling = prediction.scaling
     ax.set(xlabel=style.label(output, scaling.units), ylabel="probability", ylim=(0, 1))
     ax.set(xscale="log" if scaling.fields[output].log else "linear")
@@ -135,8 +128,9 @@ def reliability_diagram(results: Mapping[str, Mapping[str, Any]], synthetic: boo
         stated, observed, error = (
             np.compress(own["count"], own[key]) for key in ("stated", "observed", "standard error")
         )
-        label = f"{name} (Brier score {own['brier']:.3f})"
+        label = f"{name}\nBrier score {own['brier']:.3f}"
         ax.errorbar(stated, observed, 2 * error, fmt="o-", color=colour, ms=4, lw=1, label=label)
     ax.set(xlabel="stated probability", ylabel="share of shots that passed", xlim=(0, 1), ylim=(0, 1))
-    ax.legend(loc="upper left")
+    figure.set_figwidth(8)
+    figure.legend(loc="outside right center")
     return figure
