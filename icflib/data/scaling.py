@@ -205,7 +205,11 @@ class Scaling:
         def columns(name: str, values: Any) -> Tensor:
             if name in self.encodings:
                 return self.encodings[name].encode(values)
-            own = values if isinstance(values, Tensor) else torch.from_numpy(np.require(values, float, "CW"))
+            own = (
+                values
+                if isinstance(values, Tensor)
+                else torch.from_numpy(np.require(values, float, ["C", "W"]))
+            )
             return own[:, None]
 
         return torch.cat([columns(name, points[name]) for name in self.input_names], dim=1)
