@@ -12,12 +12,14 @@ from matplotlib.axes import Axes
 from icflib.data.dataset import Dataset, is_category
 from icflib.model.prediction import Prediction
 from icflib.model.space import Space
-from icflib.plots.style import BLUE, GREEN, GREY, INK, ORANGE, PINK, Figure, label, log_axis, panels, text
+from icflib.plots.style import BLUE, GREEN, GREY, INK, ORANGE, Figure, label, log_axis, panels, text
+from icflib.sampling.campaign import Campaign
+from icflib.sampling.ledger import DONE
 
 Points = Mapping[str, np.ndarray]
 POINTS = {"chosen": BLUE, "sobol": GREEN, "random": GREY}
 NAMES = {"chosen": "chosen points", "sobol": "Sobol points", "random": "random points"}
-METHODS = (ORANGE, BLUE, PINK, GREEN)
+METHODS = (ORANGE, BLUE, INK, GREEN)
 
 
 def _spectrum_axes(ax: Axes, data: Dataset, log: bool) -> np.ndarray:
@@ -98,11 +100,12 @@ def placements(
     height = 2.8 if len(views[0]) == 2 else 1.8
     figure, axes = panels(len(views), height=height, title="Where the points went", synthetic=synthetic)
     edges = space.named(space.from_unit(np.linspace(0, 1, 11)[:, None]))
+    size = 7 if max(len(points[names[0]]) for points in methods.values()) < 150 else 3
     for ax, view in zip(axes, views):
         for (method, points), colour in zip(methods.items(), METHODS[len(methods) == 1 :]):
             style: dict[str, Any] = {"color": colour, "label": text(method)}
             if len(view) == 2:
-                ax.plot(*(_shown(points[name]) for name in view), ".", markersize=3, **style)
+                ax.plot(*(_shown(points[name]) for name in view), ".", markersize=size, **style)
             elif view[0] in [*space.whole, *space.encodings]:
                 values, counts = np.unique(points[view[0]], return_counts=True)
                 ax.plot(_shown(values), 100 * counts / counts.sum(), "o", **style)
@@ -117,8 +120,17 @@ def placements(
             if name in space.log:
                 log_axis(ax, which)
     handles = axes[0].get_legend_handles_labels()
-    figure.legend(*handles, loc="outside lower center", ncols=len(methods), markerscale=3)
+    figure.legend(*handles, loc="outside lower center", ncols=len(methods), markerscale=9 / size)
     return figure
+
+
+def campaign_runs(campaign: Campaign, first: int, synthetic: bool = False) -> Figure:
+    """Where a campaign's `first` runs went, its later ones, and those that failed."""
+    ledger, groups = campaign.store.read(), {}
+    done, failed = ledger.rows(DONE), np.array(list(ledger.failures()), int)
+    for name, rows in {"first": done[done < first], "later": done[done >= first], "failed": failed}.items():
+        groups |= {f"{name} runs": ledger.points(rows)} if len(rows) else {}
+    return placements(campaign.space, groups, ledger.units, synthetic)
 
 
 def _shown(values: np.ndarray) -> Any:
