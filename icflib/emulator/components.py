@@ -78,7 +78,7 @@ def _completed(y: Tensor, mean: Tensor, loadings: Tensor, shrinkage: float) -> T
     seen, variances = y.isfinite(), loadings.square().sum(1)
     ridge = shrinkage * variances.sum() + 1e-300
     residual = (y - mean).nan_to_num() @ loadings.T
-    solution, direction, before = torch.zeros_like(residual), torch.zeros_like(residual), 1.0
+    solution, direction, before = torch.zeros_like(residual), torch.zeros_like(residual), y.new_ones(())
     for _ in range(min(len(loadings), 20)):
         scaled = residual / (variances + ridge)
         now = (residual * scaled).sum(1, keepdim=True) + 1e-300

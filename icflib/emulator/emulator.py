@@ -82,12 +82,11 @@ class Emulator(Model):
         for group in self.groups:
             if names := [name for name in fields if name in group.errors.fields]:
                 flat |= group.errors.spread(u, names)
-        return {
-            name: Spread(
-                *(self._shaped(name, part) for part in (own.model, own.noise, own.residuals)), own.dof
+        for name, own in flat.items():
+            own.model, own.noise, own.residuals = (
+                self._shaped(name, part) for part in (own.model, own.noise, own.residuals)
             )
-            for name, own in ((name, flat[name]) for name in fields)
-        }
+        return {name: flat[name] for name in fields}
 
     def coordinates(self, u: Tensor) -> Tensor:
         return u / self.lengths.to(u.device)

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from itertools import accumulate
 from math import prod
@@ -13,39 +12,13 @@ import torch
 from torch import Tensor
 
 from icflib.data.dataset import Dataset
-from icflib.data.scaling import Field, Scaling
+from icflib.data.scaling import Scaling
 from icflib.data.stored import row_summary
 from icflib.emulator.components import PrincipalComponents
-from icflib.errors import InputError
-from icflib.model.space import Space
 
 MAX_KERNELS = 16
 RUNS_FOR_KERNELS = 10_000  # fields have a kernel each only while their number times the runs is below this
 MOST_VALUES = 2**24  # of the outputs, that are held in memory at once
-LOG_DEPTH = 1e-12  # of the largest value: the floor of a logged output that reaches zero
-
-
-def floored(data: Dataset, log_outputs: Sequence[str]) -> Dataset:
-    """Lift a logged output that reaches zero, as an underflowing wing does, to a positive floor."""
-    outputs = dict(data.outputs)
-    for name in log_outputs:
-        if name not in outputs:
-            raise InputError(f"`log_outputs` names {name!r}, but the outputs are {list(outputs)}.")
-        values = outputs[name]
-        if values.max() <= 0 or values.min() < -LOG_DEPTH * values.max():
-            raise InputError(f"{name!r} reaches {values.min():g}, so take it out of `log_outputs`.")
-        if values.min() <= 0:
-            outputs[name] = values.clip(max(values[values > 0].min(), LOG_DEPTH * values.max()))
-    return replace(data, outputs=outputs)
-
-
-def campaign_scaling(space: Space, data: Dataset, log_outputs: Sequence[str]) -> Scaling:
-    """A scaling whose inputs are the space's unit cube, and in which only `log_outputs` are logged."""
-    scaling = Scaling.fit(data, {name: name in log_outputs for name in data.outputs})
-    scaling.inputs = {
-        name: Field.fit(name, np.array(ends), name in space.log) for name, ends in space.bounds.items()
-    }
-    return scaling
 
 
 @dataclass

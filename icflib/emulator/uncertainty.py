@@ -118,7 +118,7 @@ class HeldOutRuns:
 
     def __init__(self, distance: Distance, u: Tensor, present: Tensor, importance: Tensor) -> None:
         self.present, self.importance, self.inputs = present, importance[present], u.shape[1]
-        self.rare = u[present] * two_valued(u) * (u[present].sum(0) < min(RARE, present.sum() / 4))
+        self.rare = u[present] * two_valued(u) * (u[present].sum(0) < min(RARE, int(present.sum()) / 4))
         z, size = distance.kernel.features(u[present])
         self.near, log_d = distance.of_runs(z)
         self.size, self.growth = size[:, None], distance.growth(log_d)[0]

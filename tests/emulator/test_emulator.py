@@ -11,11 +11,12 @@ from icflib.emulator import ensemble
 from icflib.emulator.components import PrincipalComponents
 from icflib.emulator.ensemble import EnsemblePlan, NetworkEnsemble
 from icflib.emulator.gaussian_process import GaussianProcess, Kernel
-from icflib.emulator.targets import floored
 from icflib.evaluation import sampling_problems as problems
 from icflib.evaluation.sampling_comparison import signal_mse
 from icflib.model.metrics import coverage
 from icflib.physics import implosion
+from icflib.runtime import device_for
+from icflib.sampling.training import floored
 
 BOUNDS = {"a": (0, 1), "b": (1, 100)}
 GRID = np.linspace(0, 1, 30)
@@ -132,6 +133,15 @@ def test_code_returns_the_runs_that_it_was_made_from(seed, length, peaked):
     code, sizes = PrincipalComponents.fit(field, scaled, True)
     assert (code.peak is not None) == (peaked and length >= 3)
     assert torch.allclose(code.decode(code.encode(scaled, sizes)), scaled, atol=1e-5)
+
+
+def test_only_a_long_table_is_fitted_on_a_gpu():
+    plans = (EnsemblePlan.for_table(runs, 1) for runs in (40, 8000, 8001))
+    assert [device_for(plan.operations, torch.device("cuda")).type for plan in plans] == [
+        "cpu",
+        "cpu",
+        "cuda",
+    ]
 
 
 def test_log_scale_keeps_weak_features():
