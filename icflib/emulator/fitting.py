@@ -29,7 +29,7 @@ from icflib.emulator import blend
 from icflib.emulator.blend import CORRECTED, EXPECTED, FITTED, LINEAR, NETWORKS, PROCESS, UNSEEN
 from icflib.emulator.emulator import Emulator, FieldGroup
 from icflib.emulator.ensemble import EnsemblePlan, NetworkEnsemble
-from icflib.emulator.gaussian_process import WHOLE, GaussianProcess, distances_in_pieces
+from icflib.emulator.gaussian_process import GaussianProcess, distances_in_pieces
 from icflib.emulator.targets import TrainingSet
 from icflib.emulator.uncertainty import Distance, ErrorModel, HeldOutRuns, error_lengths, moved
 from icflib.errors import InputError
@@ -165,20 +165,13 @@ class EmulatorFit:
         groups, count = self.targets.groups, 1 + sum(len(self.training.u) <= most for most in KERNEL_STEPS)
         iterations = round(self.effort * ITERATIONS / len(groups) ** 0.4)
         orders = OTHER_ORDERS if iterations >= 30 else ()
-        whole = WHOLE if len(groups) > 1 else 3 * WHOLE // 2  # a single group has time to spare
 
         def fit(job: tuple[tuple[int, ...], np.random.Generator]) -> tuple[GaussianProcess, Tensor]:
             (group, fold), rng = job
             rows, columns = self.rows[group], groups[group][1]
             seen = np.flatnonzero((self.fold[rows] % count != fold).cpu().numpy())
             return GaussianProcess.fit(
-                self.u[rows],
-                filled[rows, columns],
-                rng,
-                iterations,
-                seen if len(seen) else None,
-                orders,
-                whole,
+                self.u[rows], filled[rows, columns], rng, iterations, seen if len(seen) else None, orders
             )[::2]
 
         jobs = list(np.ndindex(len(groups), count))

@@ -183,22 +183,15 @@ class Kernel:
 
 
 def learn_kernels(
-    start: Kernel,
-    u: Tensor,
-    y: Tensor,
-    rng: np.random.Generator,
-    iterations: int,
-    orders: Sequence[int],
-    whole: int,
+    start: Kernel, u: Tensor, y: Tensor, rng: np.random.Generator, iterations: int, orders: Sequence[int]
 ) -> tuple[Kernel, Kernel]:
     """The best stationary kernel, and the kernel that it becomes when set free.
 
-    Halfway, the other `orders` get a short trial, and the likeliest goes on. Up to `whole` runs are learned
-    from at once, which is slower than in blocks and more accurate.
+    Halfway, the other `orders` get a short trial, and the likeliest goes on.
     """
-    some = rng.permutation(len(u))[None, : whole if len(u) <= whole else WHOLE]
+    some = rng.permutation(len(u))[None, :WHOLE]
     stationary = start.learned(u[some], y[some], 20, ["stretch", "noise"])
-    rows = some if len(u) <= whole else _neighbourhoods(stationary.features(u)[0], rng)
+    rows = some if len(u) <= WHOLE else _neighbourhoods(stationary.features(u)[0], rng)
     u, y = u[rows], y[rows]
     free = stationary.learned(u, y, iterations // 2 if orders else iterations, start.weights)
     if orders:
@@ -235,7 +228,6 @@ class GaussianProcess:
         iterations: int,
         rows: np.ndarray | None = None,
         orders: Sequence[int] = (),
-        whole: int = WHOLE,
     ) -> tuple[GaussianProcess, Tensor, Tensor]:
         """Learn the kernel from `rows` (by default all), then condition on every run.
 
@@ -243,9 +235,7 @@ class GaussianProcess:
         that are left over. Also returns each run's prediction from the other runs, and its variance.
         """
         rows = np.arange(len(u)) if rows is None else rows
-        stationary, free = learn_kernels(
-            Kernel.start(u, rng), u[rows], y[rows], rng, iterations, orders, whole
-        )
+        stationary, free = learn_kernels(Kernel.start(u, rng), u[rows], y[rows], rng, iterations, orders)
         fits = [cls.conditioned(free, u, y)]
         if len(unseen := np.setdiff1d(np.arange(len(u)), rows)) and len(rows) <= 2 * WHOLE:
             fits.append(cls.conditioned(stationary, u, y))
