@@ -129,6 +129,6 @@ def grid_edges(grid: Any, chosen: Sequence[Any]) -> str:
     if not counts:
         return "No choice is on the grid's edge in rate or epochs."
     return (
-        f"Of {len(chosen)} choices, the grid's edge holds {', '.join(counts)}. "
+        f"Of {len(chosen)} choices, some are on the grid's edge: {', '.join(counts)}. "
         "A better setting may lie beyond it."
     )

@@ -47,4 +47,4 @@ def test_choices_on_the_grids_edge_are_counted():
     grid = Grid([1], [1], rates=[1e-5, 1e-4, 1e-3], epochs=[5, 10, 20])
     inside, fast = (SimpleNamespace(rate=rate, epochs=10) for rate in (1e-4, 1e-3))
     assert findings.grid_edges(grid, [inside]).startswith("No choice")
-    assert "holds 2 at the greatest rate (0.001)." in findings.grid_edges(grid, [inside, fast, fast])
+    assert "edge: 2 at the greatest rate (0.001)." in findings.grid_edges(grid, [inside, fast, fast])

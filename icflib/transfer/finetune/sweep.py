@@ -39,7 +39,7 @@ class Sweep:
     """Errors by kind of output, each `(splits, *grid.shape)`.
 
     A diverged run has infinite error. Errors are NaN where there was nothing to validate or test on.
-    `test` is for figures only: no selection reads it.
+    No selection within a split reads `test`.
     """
 
     grid: Grid
