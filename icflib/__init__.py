@@ -5,6 +5,7 @@ Names are imported on first use, so that `import icflib` and the command line st
 
 from __future__ import annotations
 
+import sys
 from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -26,6 +27,9 @@ _PUBLIC = {
 }
 
 __all__ = [*_PUBLIC, "load"]
+
+if "IPython" in sys.modules:
+    import_module("icflib.study.copies").refuse_outdated_cell()
 
 
 def __getattr__(name: str) -> Any:
