@@ -71,7 +71,7 @@ def process_guesses(
 
 
 def blend_weights(errors: Sequence[Tensor]) -> Tensor:
-    """Weights `(fields, 4)` from the held-out `errors` `(4, runs, columns)` of the fields in one group.
+    """Weights `(fields, 4)` from the held-out `errors` `(4, runs, columns)` of fields that choose together.
 
     The fields all draw on the same one of `CHOICES`, since leaving a candidate out saves time only so.
     """

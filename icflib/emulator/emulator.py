@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from math import isnan
 from typing import Any, Self
 
@@ -73,9 +74,18 @@ class Emulator(Model):
         if self.networks.layers:
             coefficients = coefficients + self.share * self.networks(u).mean(0)
         for (names, columns), group in zip(self.targets.groups, self.groups):
-            for process in group.processes if set(names) & set(fields) else ():
+            for process in group.processes if self._with_processes.intersection(names, fields) else ():
                 coefficients[:, columns] += process.mean(u)
         return {name: self._shaped(name, self.targets.decode(name, coefficients)) for name in fields}
+
+    @cached_property
+    def _with_processes(self) -> set[str]:
+        """The fields to which a process adds anything."""
+        used = torch.zeros_like(self.share, dtype=torch.bool)
+        for (_, columns), group in zip(self.targets.groups, self.groups):
+            for process in group.processes:
+                used[columns] |= process.solved.any(0)
+        return {name for name, columns in self.targets.columns.items() if used[columns].any()}
 
     def spread_at(self, u: Tensor, fields: Sequence[str]) -> dict[str, Spread]:
         flat: dict[str, Spread] = {}

@@ -197,10 +197,14 @@ class EmulatorFit:
         return bool((by_field[NETWORKS] < HOPELESS * by_field[PROCESS]).any())
 
     def _weights(self, guesses: Tensor) -> Tensor:
-        """The weight of each candidate in each column."""
+        """The weight of each candidate in each column. A group's scalars choose together, others alone."""
         errors, columns = self.y - guesses[:, UNSEEN], self.targets.columns
         weights = errors.new_empty(len(errors), errors.shape[2])
+        choosers: list[list[str]] = []
         for names, _ in self.targets.groups:
+            scalars = [name for name in names if not self.training.scaling.fields[name].shape]
+            choosers += [scalars, *([name] for name in names if name not in scalars)]
+        for names in filter(None, choosers):
             for name, own in zip(names, blend.blend_weights([errors[..., columns[name]] for name in names])):
                 weights[:, columns[name]] = own[:, None]
         return weights

@@ -140,6 +140,16 @@ def test_a_sparse_process_predicts_as_the_whole_one_does(monkeypatch):
     assert moved.std() < 0.25 * spread(whole, test)[0].mean()
 
 
+def test_a_signal_keeps_a_process_that_the_scalars_beside_it_do_not_need(monkeypatch):
+    monkeypatch.setattr(targets, "MAX_KERNELS", 1)
+    sims, test = lines(60, 0), lines(100, 1)
+    sims.outputs["y"] = sims.inputs["a"] + 1
+    model = emulate(sims, effort=0.1)
+    assert model.targets.shared and rms(model, test, "line") < 0.01
+    monkeypatch.delattr(type(model.groups[0].processes[0]), "mean")
+    assert model.predict(test, "y").mean["y"] == pytest.approx(test.inputs["a"] + 1)
+
+
 def test_a_cliff_spoils_only_its_neighbourhood():
     def cliff(count, seed):
         a, b = table(count, seed).inputs.values()
