@@ -266,16 +266,16 @@ def summarised_fits(headline: Mapping[str, Any], title: str = "Fits to the measu
         for row, (fit, colour) in enumerate(zip(fits.values(), COLOURS)):
             if name in fit:
                 ax.plot([fit[name]["5%"], fit[name]["95%"]], [row, row], color=colour, lw=2.5)
-            ax.plot(
-                fit[name]["median"] if name in fit else fit["held"].get(name, np.nan), row, "o", color=colour
-            )
+                ax.plot(fit[name]["median"], row, "o", color=colour)
+            else:
+                ax.plot(fit["held"].get(name, np.nan), row, "x", color=colour)
         own = about["inputs"][name]
         ax.set(xscale="log" if own["log"] else "linear", xlim=own["prior"], ylim=(len(fits) - 0.5, -0.5))
         ax.set_yticks(range(len(fits)), [fill(text(key), 18) * (not column) for key in fits])
         ax.set_xlabel(label(name, {name: own["unit"]}))
         if own["log"]:
             log_axis(ax, "x")
-    figure.supxlabel("Medians and 90% intervals, across each prior's range. A lone dot was held fixed.")
+    figure.supxlabel("Medians and 90% intervals, across each prior's range. A cross marks a fixed value.")
     return figure
 
 

@@ -2,6 +2,7 @@
 
 import json
 import re
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -11,6 +12,7 @@ import icflib
 from icflib import plots
 from icflib.study.cli import main
 
+ROOT = Path(__file__).parents[2]
 TIME = np.linspace(0, 2, 24)
 
 
@@ -51,3 +53,22 @@ def test_a_users_study_shows_only_their_problem(tmp_path, monkeypatch):
     assert curves.get_ylabel() == "trace [km/s]"
     at, fit = curves.lines[0].get_data()
     assert fit == pytest.approx(flyer(np.array([1.5]), np.array([0.3]), np.array(at))[0], abs=0.04)
+
+
+def test_the_docs_give_the_figures_of_the_committed_summaries():
+    page = (ROOT / "docs/inference.md").read_text(encoding="utf-8")
+    spectra, carbon, copper = (
+        json.loads((ROOT / "outputs" / study / "10_inference_and_design.json").read_bytes())
+        for study in ("inference", "xrts-carbon", "copper-flyer")
+    )
+
+    def interval(row, digits, factor=1):
+        return "{} ({} to {})".format(*(f"{factor * row[k]:.{digits}f}" for k in ("median", "5%", "95%")))
+
+    expected = [interval(copper["signal"]["yinf"], 4), interval(copper["signal"]["vel"], 1, 1e4)]
+    for level in ("50%", "90%"):
+        expected.append(" | ".join(f"{share:.0%}" for share in spectra["coverage"][level].values()))
+    for fit in (carbon["signal"], carbon["other_fits"]["the lowering free"]):
+        digits = {"temperature": 0, "ionisation": 1, "density": 1}
+        expected.append(" | ".join(interval(fit[name], own) for name, own in digits.items()))
+    assert [text for text in expected if text not in page.replace(" m/s (", " (")] == []
