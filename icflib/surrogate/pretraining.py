@@ -92,7 +92,7 @@ def pretrain(
     short = replace(run, steps=max(1, round(run.steps * TRIAL_SHARE)))
     tried = sorted(set(gammas)) if len(gammas) > 1 and tokens.scalars and tokens.patches else []
     trials = {f"pretraining-gamma-{g}": replace(short, gamma=g) for g in tried}
-    runs = [run if a == 1 else replace(run, alpha=a, batch_size=recipe.masked_batch_size) for a in alphas]
+    runs = [replace(run, alpha=a) for a in alphas]
     if run.steps >= MIN_STEPS_TO_ESTIMATE:
         seconds = sum(
             _estimate(fresh().to(where), examples, own, recipe.size) for own in ([*trials.values()], runs)
@@ -104,7 +104,6 @@ def pretrain(
 
     record = {
         **{name: value for name, value in vars(run).items() if name != "alpha"},
-        "masked_batch_size": recipe.masked_batch_size,
         "gamma_trials": [[gamma, score] for gamma, score in scores.items()],
         "curves": {f"{alpha:g}": curves for alpha, (_, curves) in fits.items()},
         "simulations": source,

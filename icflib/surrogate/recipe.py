@@ -18,12 +18,11 @@ SOAP_SHARE = 0.4  # of Adam's steps
 
 @dataclass(frozen=True)
 class Recipe:
-    """`masked_batch_size` is for the networks with α below 1."""
+    """The same for the network of each α, so that they can be compared."""
 
     size: Size
     steps: int
     batch_size: int
-    masked_batch_size: int
     held_out: int
     rate: float
     optimiser: str
@@ -56,8 +55,6 @@ class Recipe:
             optimiser = "adam" if size.large else "soap"
         if optimiser not in OPTIMISERS:
             raise InputError(f"Unknown optimiser {optimiser!r}; use auto or one of {list(OPTIMISERS)}.")
-        # The masked term is limited by how many masks it sees, so in a shortened run it gets more a step.
-        masked = 2 if optimiser == "soap" and epochs is None and batch_size is None else 1
         batch_size = (256 if size.large and count >= 10_000 else 64) if batch_size is None else batch_size
         if batch_size < 1 or (epochs is not None and not 0 < epochs < np.inf):
             raise InputError(f"Epochs and batch size must be positive; got {epochs} and {batch_size}.")
@@ -66,4 +63,4 @@ class Recipe:
         usual *= SOAP_SHARE if optimiser == "soap" else 1
         steps = int(usual if epochs is None else np.ceil(epochs * per_epoch))
         rate = RATES[optimiser] if rate is None else rate
-        return cls(size, steps, batch_size, masked * batch_size, held_out, rate, optimiser)
+        return cls(size, steps, batch_size, held_out, rate, optimiser)

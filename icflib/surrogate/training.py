@@ -91,8 +91,9 @@ class Trainer:
         self.optimiser = Optimiser(run.optimiser, network, [network.encoder, network.decoder])
         # A user's network may branch on its values, which a recording would miss.
         self.replay = Replay(examples.device, wanted=not network.stored_name())
-        gpu = examples.device.type == "cuda"
-        self.bf16 = gpu and torch.cuda.get_device_capability(examples.device)[0] >= 8
+        # The quick network's products are too small to gain from bfloat16.
+        large = examples.device.type == "cuda" and network.size.large
+        self.bf16 = large and torch.cuda.get_device_capability(examples.device)[0] >= 8
 
     def steps(self, start: int, stop: int) -> Iterator[Tensor]:
         """Yield the loss before each step. Batches depend on the seed and the step alone."""

@@ -161,7 +161,7 @@ class Transformer(nn.Module):
     def __init__(self, tokens: Tokens, size: Size) -> None:
         super().__init__()
         wide, narrow = size.encoder_width, size.decoder_width
-        self.tokens = tokens
+        self.tokens, self.size = tokens, size
         self.numbers = nn.Parameter(torch.randn(tokens.numbers * tokens.width, wide))
         self.patches = nn.ModuleList(nn.Linear(p.size, wide) for p in tokens.patches.values())
         self.encoder_positions = Positions(tokens, wide)

@@ -17,7 +17,7 @@ from icflib.runtime.graphs import Replay
 from icflib.surrogate.surrogate import Surrogate
 from icflib.surrogate.transformer import EVERY, Transformer, decode, flatten, through
 from icflib.transfer.finetune.corrections import corrections
-from icflib.transfer.finetune.stacked import Stacked
+from icflib.transfer.finetune.stacked import Stacked, in_memory_order
 from icflib.transfer.finetune.target import Target
 
 HUBER_KNEE = 0.05  # of the simulations' range; at the usual 1, Huber would be L2 on values between 0 and 1
@@ -94,7 +94,7 @@ class Stack:
         # Adam takes one rate at a time, so it gets views of the runs that share one.
         self.groups: list[tuple[float, slice, list[list[Tensor]]]] = []
         for rate, part in _stretches([run.rate for run in runs]):
-            views = [weight.data[part] for weight in self.layer.weights.values()]
+            views = [in_memory_order(weight.data)[part] for weight in self.layer.weights.values()]
             state = [
                 [w, torch.zeros_like(w), torch.zeros_like(w), w.new_zeros((), dtype=torch.float32)]
                 for w in views
@@ -116,7 +116,7 @@ class Stack:
             for loss, part in self.losses:
                 DERIVATIVES[loss](residuals[part])
             gradients = torch.autograd.grad(guess, weights, residuals.mul_(self.shares), allow_unused=True)
-        return [g if g is None else g.contiguous() for g in gradients]
+        return [g if g is None else in_memory_order(g).contiguous() for g in gradients]
 
     @fast_products()
     def step(self) -> None:

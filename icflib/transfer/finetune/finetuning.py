@@ -52,7 +52,7 @@ def tune(
             stack.advance_to(setting.epochs)
             gain, offset = stack.corrections()(setting.bias, setting.spread)
             for index, train in enumerate(some):
-                weights = {name: w.detach()[index].clone() for name, w in stack.layer.weights.items()}
+                weights = stack.layer.weights_of(index)
                 done[kind, setting, train] = Tuned(setting, weights, gain[index, 0], offset[index, 0])
         return done
 
