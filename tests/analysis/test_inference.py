@@ -96,9 +96,9 @@ def test_nuisance_parameters_are_recovered(peak):
         assert 0.7 * value < low < value < high < 1.4 * value, name
     assert posterior.cautions == []
     assert posterior.misses("line")["RMS"] == pytest.approx(0.1, rel=0.25)
-    at, mean, low, high = posterior.curves["line"]
+    even, mean, low, high = posterior.curves["line"]
     fit = posterior.fits["line"].mean(0)
-    assert np.interp(posterior.detectors["line"].at, at, mean) == pytest.approx(fit, abs=0.01 * fit.max())
+    assert np.interp(np.sort(at), even, mean) == pytest.approx(fit, abs=0.01 * fit.max())
     assert ((low < mean) & (mean < high)).all()
     top, _ = plots.fitted_signal({"fit": posterior}, "line", "x", "y", True).axes
     np.testing.assert_array_equal(top.lines[0].get_xdata(), np.sort(at))
