@@ -108,8 +108,8 @@ MEASUREMENTS: dict[str, tuple[Callable[[int], Row], Callable[[list[Row]], Row], 
     "problems": (_problem, _problems_summary, range(20)),
     "botorch": (_peer, _search_summary, range(0, 8, 2)),
     "loop": (_loop, _search_summary, range(0, 8, 2)),
-    "odds": (design_shots.odds_series, design_shots.odds_summary, range(30)),
-    "informative": (design_shots.informative_series, design_shots.informative_summary, range(20)),
+    "odds": (design_shots.odds_series, design_shots.odds_summary, range(20)),
+    "informative": (design_shots.informative_series, design_shots.informative_summary, range(12)),
 }
 
 

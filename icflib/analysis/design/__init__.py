@@ -170,7 +170,7 @@ def informative_shots(
         [outputs] if isinstance(outputs, str) else list(outputs or model.outputs)
     )
     rng = np.random.default_rng(seed)
-    reference, candidates = region.draw(REFERENCE, rng), region.draw(CANDIDATES, rng, edges=True)
+    reference, candidates = region.draw(REFERENCE, rng), region.draw(CANDIDATES, rng)
     candidates = candidates[np.arange(max(count, len(candidates))) % len(candidates)]
     fired = candidates[:0] if done is None else region.scaled(done)
     if len(fired) > MAX_DONE:

@@ -135,14 +135,10 @@ class Region:
             return np.ones(len(u), bool)
         return self.space.allows(self.space.matrix(self.inputs(u)))
 
-    def draw(self, count: int, rng: np.random.Generator, edges: bool = False) -> Tensor:
-        """Up to `count` allowed points with simulated signals, near the simulations if any are.
-
-        With `edges`, numbers lean towards their bounds.
-        """
+    def draw(self, count: int, rng: np.random.Generator) -> Tensor:
+        """Up to `count` allowed points with simulated signals, near the simulations if any are."""
         unit = self.space.draw(2 * count, rng, min(count, 100))
-        leaning = np.sin(np.pi / 2 * (1.2 * unit - 0.1).clip(0, 1)) ** 2
-        u = self.scaled(self.space.at(leaning if edges else unit))
+        u = self.scaled(self.space.at(unit))
         if not self.scaling.inputs.keys() - self.scaling.simulated.keys():
             x = np.column_stack([self.scaling.simulated[column] for column in self.scaling.inputs])
             runs = self.scaling.scale_inputs(torch.from_numpy(x))[rng.permutation(len(x))]
