@@ -232,20 +232,16 @@ def test_impossible_designs_are_refused(formula, options, message):
         best_shot(formula(ramp, SQUARE), "y", **options)
 
 
-def test_a_limit_stands_back_where_held_out_errors_grow_towards_the_optimum(formula):
-    rng = np.random.default_rng(0)
-    merit, normal = rng.uniform(-1, 0, 2000), rng.normal(size=2000)
-
-    def design(rate):
-        model = formula(ramp, SQUARE, error={"cost": [0.01]})
-        errors = 0.01 * normal * np.exp(rate * (merit + 0.2).clip(min=0))
-        model.record = {"held_out": {"mean": {"y": merit}, "error": {"y": 0 * errors, "cost": errors}}}
-        return best_shot(model, "y", below={"cost": 0.5})
-
-    assert design(0)["a"] > 0.47
-    with pytest.warns(UserWarning, match="errors grow towards its best simulations"):
-        a = design(6)["a"][0]
-    assert (0.5 - a) / norm.ppf(0.9) == pytest.approx(0.01 * np.expm1(6 * (a + 0.2)), rel=0.5)
+@pytest.mark.parametrize("rate", [0, 6])
+def test_a_limit_stands_back_beyond_the_best_run_and_where_errors_grow(formula, rate):
+    model, merit = formula(ramp, SQUARE, error={"cost": [0.01]}), np.linspace(-1, 0, 2000)
+    errors = 0.01 * np.random.default_rng(0).normal(size=2000) * np.exp(rate * (merit + 0.2).clip(min=0))
+    model.record = {"held_out": {"mean": {"y": merit}, "error": {"y": 0 * errors, "cost": errors}}}
+    with pytest.warns(UserWarning, match="beyond the best simulations"):
+        a = best_shot(model, "y", below={"cost": 0.5})["a"][0]
+    spread = 0.01 * (np.expm1(rate * (a + 0.2)) if rate else 1 + a / 0.25)
+    assert (0.5 - a) / norm.ppf(0.9) == pytest.approx(spread, rel=0.4)
+    assert not best_shot(model, "y", below={"cost": -0.3}).cautions
 
 
 def test_checks_pass_through_a_calibration_and_supply_the_inputs_that_it_inferred(formula):

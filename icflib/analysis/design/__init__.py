@@ -26,7 +26,7 @@ from icflib.runtime import one_thread
 
 MAX_SHOTS, MAX_DONE = 100, 2000  # to choose at once, and already fired
 MAX_CHECKS = 200
-WIDENED = 3.0  # times the model's own spread: an allowance that the user should hear of
+WIDENED = 1.5  # times the model's own spread: an allowance that the user should hear of
 CANDIDATES, REFERENCE = 256, 192  # points that are weighed against each other
 
 
@@ -123,8 +123,8 @@ def _searched(goal: Goal, region: Region, rng: np.random.Generator) -> Design:
         design.cautions.append("No simulation is near the designs that are allowed: the model extrapolates.")
     if outlook.widening > WIDENED:
         design.cautions.append(
-            "The model's errors grow towards its best simulations, so at this design they may be "
-            f"{outlook.widening:.0f} times what `predict` says. `held` and `odds` allow for that. "
+            "This design is among or beyond the best simulations, where the model's errors may be "
+            f"{outlook.widening:.2g} times what `predict` says. `held` and `odds` allow for that. "
             "Check the design with the code."
         )
     return design

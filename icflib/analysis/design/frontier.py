@@ -3,6 +3,7 @@
 An optimum lies among the best runs or past them, where a code may be entering a regime that few runs have
 seen, such as ignition. Error bars that are right on average are far too small there. The warning sign is in
 the held-out errors, so their logarithm is fitted as a line along the goal's output, and extended.
+Past the best run nothing has been tested, so there the spread also grows in proportion to the step.
 """
 
 from __future__ import annotations
@@ -17,6 +18,7 @@ from torch import Tensor
 from icflib.model.base import Model
 
 BEST = 0.2  # the share of the runs over which errors may grow
+LEAST_TAIL = 0.25  # of the output's standard deviation, for runs that crowd against a ceiling
 FEWEST = 30  # held-out runs that can show a trend
 NORMAL = 1.887  # the standard deviation of a normal error, over the geometric mean of its size
 
@@ -27,6 +29,8 @@ class Frontier:
 
     sign: int
     start: float
+    best: float
+    tail: float  # the mean distance past `start` of the runs that are past it
     rate: float
     usual: Tensor  # (outputs,)
     most: Tensor  # (outputs,): their standard deviations over the simulations
@@ -53,9 +57,12 @@ class Frontier:
                 usual[k] = NORMAL * np.exp(line.intercept)
         # A new regime changes every output, so the steepest of their trends stands for all.
         most = torch.tensor([field.variance**0.5 for field in fields], dtype=torch.float64)
-        return cls(sign, start, float(max(rates)), torch.from_numpy(usual), most)
+        tail = max(float(past.mean()) / BEST, LEAST_TAIL * float(most[0]))
+        return cls(sign, start, float(merit.max()), tail, float(max(rates)), torch.from_numpy(usual), most)
 
-    def least_spread(self, centre: Tensor) -> Tensor:
-        """`(..., outputs)`: what the growth adds to the errors, where the goal's output is `centre`."""
-        growth = (self.rate * (self.sign * centre - self.start)).clamp(0, 30).expm1()
-        return self.most * torch.tanh(growth[..., None] * self.usual / self.most)
+    def widened(self, spread: Tensor, centre: Tensor) -> Tensor:
+        """The model's `spread` `(..., outputs)` as it may really be, where the goal's output is `centre`."""
+        merit = self.sign * centre[..., None]
+        growth = (self.rate * (merit - self.start)).clamp(0, 30).expm1()
+        step = (merit - self.best).clamp(min=0) / self.tail
+        return torch.maximum(spread * (1 + step), self.most * torch.tanh(growth * self.usual / self.most))

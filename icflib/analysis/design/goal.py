@@ -24,6 +24,7 @@ from icflib.model.scatter import Scatter
 FEW = 32  # deliveries in the search
 STEP = 1e-3  # of finite differences, in scaled inputs
 SAFETY = 2e-4  # of an output's standard deviation: the search's tolerance, kept inside every limit
+NEGLIGIBLE = 1e-4  # a scaled spread whose widening is of no interest
 SMOOTHING = 0.4  # of the deliveries' standard deviation, when the search counts those that pass
 
 
@@ -83,7 +84,7 @@ class Goal:
         """`(N, 1 + limits)`: the merit, then each limit's margin, in standard deviations of the outputs."""
         mean, (own, whole) = centres.mean(1), sizes.exp().unbind(1)
         if self.frontier:
-            whole = (whole**2 + (self.frontier.least_spread(mean[:, 0]) ** 2 - own**2).clamp(min=0)).sqrt()
+            whole = (whole**2 - own**2 + self.frontier.widened(own, mean[:, 0]) ** 2).sqrt()
         varied = (centres - mean[:, None]).square().mean(1)
         field, deliveries = self.model.scaling.fields[self.output], np.log(centres.shape[1])
         if self.threshold is not None:
@@ -127,11 +128,13 @@ class Outlook:
         centre, self.spread = under_scatter(goal.model, delivered, goal.names)
         self.centre = {n: z - optimism.get(n, 0) * self.spread[n].model for n, z in centre.items()}
         self.widening = 1.0  # the most by which the frontier multiplies a spread
-        least = goal.frontier.least_spread(centre[goal.output].mean()) if goal.frontier else ()
-        for name, size in zip(goal.names, least):
-            own = self.spread[name]
-            self.spread[name] = replace(own, model=own.model.clamp(min=size))
-            self.widening = max(self.widening, float(size / own.std(True).mean().clamp(min=1e-9)))
+        if goal.frontier:
+            before = torch.stack([own.model for own in self.spread.values()], -1)
+            after = goal.frontier.widened(before, centre[goal.output].mean())
+            for (name, own), model in zip(self.spread.items(), after.unbind(-1)):
+                self.spread[name] = replace(own, model=model)
+                ratio = self.spread[name].std(True).mean() / own.std(True).mean().clamp(min=NEGLIGIBLE)
+                self.widening = max(self.widening, float(ratio))
 
     def know(self, values: Mapping[str, Tensor]) -> None:
         """Replace the predictions by true values, scaled."""
