@@ -8,6 +8,7 @@ from __future__ import annotations
 import argparse
 import json
 import multiprocessing
+import operator
 from collections.abc import Mapping, Sequence
 from concurrent.futures import Executor, ProcessPoolExecutor
 from dataclasses import dataclass, fields
@@ -19,7 +20,7 @@ from icflib.data import files
 from icflib.data.dataset import Dataset
 from icflib.evaluation import sampling_problems
 from icflib.evaluation.sampling_comparison import SamplingComparison, findings, summarise
-from icflib.runtime import describe, in_order, report
+from icflib.runtime import describe, in_order, progress
 from icflib.sampling.paper import Schedule
 
 SUMMARIES = {"xrts": "06_active_sampling_xrts.json", "xes": "07_active_sampling_xes.json"}
@@ -78,16 +79,14 @@ class SamplingStudy:
         networks, sizes = len(jobs), [round(budget / 8), round(budget / 4), budget // 2]
         for points, own in {"chosen": sizes, "random": [*sizes, *self.more_random], "sobol": sizes}.items():
             jobs += [partial(comparison.curve, points, own, seed + k) for k in range(self.seeds)]
-        results = [result for _, result in in_order(_reported, jobs, executor)]
+        results = []
+        with progress(len(jobs), "Comparison") as meter:
+            for _, result in in_order(operator.call, jobs, executor):
+                results.append(result)
+                meter.update()
         summary = summarise(results)
         found = {"steps": self.steps, "device": describe(device), **findings(summary, budget)}
         return SamplingResults(results[0], results[networks], comparison.examples, summary, found)
-
-
-def _reported(job: Any) -> dict[str, Any]:
-    result = job()
-    report("  {emulator}, {runs} {points} runs, seed {seed}: MSE {mse:.2e}".format(**result["rows"][-1]))
-    return result
 
 
 def full_size(outputs: Path, name: str) -> tuple[Any, dict[str, Any]]:

@@ -34,9 +34,12 @@ def spectra(data: Dataset, title: str, lines: Mapping[str, float], log: bool = F
     figure, (ax,) = panels(1, height=2.9, title=title, synthetic=data.synthetic)
     figure.set_figwidth(8)
     ax.plot(_spectrum_axes(ax, data, log), data.outputs["spectrum"].T, linewidth=1)
+    span = np.ptp(data.axes["spectrum"][0])
     for name, energy in lines.items():
         ax.axvline(energy / 1e3, color=GREY, linewidth=0.7, linestyle=":", zorder=0)
-        ax.text(energy / 1e3, 1.02, name, transform=ax.get_xaxis_transform(), ha="center")
+        close = [other for other in lines.values() if 0 < abs(other - energy) < 0.1 * span]
+        side = "center" if not close else "right" if close[0] > energy else "left"
+        ax.text(energy / 1e3, 1.02, name, transform=ax.get_xaxis_transform(), ha=side)
     return figure
 
 
@@ -160,7 +163,7 @@ def error_estimates(summary: Any, unit: str) -> Figure:
     )
     ours = summary.loc["default"]
     left.plot(*[[ours.mse.min(), ours.mse.max()]] * 2, ":", color=INK, label="equal")
-    right.axhspan(85, 95, color=GREY, alpha=0.15, linewidth=0)
+    right.axhline(90, color=INK, linestyle=":")
     for points, rows in ours.groupby("points"):
         left.loglog(rows.mse, rows.estimate, "o", color=POINTS[points], label=NAMES[points])
         right.plot(rows.index.get_level_values("runs"), 100 * rows.coverage, "o-", color=POINTS[points])
