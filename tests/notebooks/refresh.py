@@ -15,7 +15,8 @@ ROOT = Path(__file__).resolve().parents[2]
 path = Path(sys.argv[1])
 notebook = nbformat.read(path, as_version=4)
 notebook.cells.append(checking_cell(path.stem, metadata={"tags": ["raises-exception"]}))
-NotebookClient(notebook, kernel_name="python3", record_timing=False).execute(cwd=ROOT)
+options = {"kernel_name": "python3", "record_timing": False, "extra_arguments": ["--log-level=ERROR"]}
+NotebookClient(notebook, **options).execute(cwd=ROOT)
 for output in notebook.cells.pop().outputs:
     print(f"`make test` will fail on expected/{path.stem}.yaml:\n{output.get('evalue', output)}")
 with replacing(path) as scratch:
