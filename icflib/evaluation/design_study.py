@@ -28,6 +28,7 @@ from icflib.runtime import progress
 Row = dict[str, Any]
 BUDGET = 60  # BoTorch's runs; ours has half as many
 SIMULATIONS = 300
+CHECKED = 6  # problems that are also designed with the simulator, which takes longer
 
 
 def _problem(seed: int) -> Row:
@@ -35,7 +36,9 @@ def _problem(seed: int) -> Row:
     problem = DesignProblem(seed)
     sims = problem.runs(problem.random(SIMULATIONS))
     model, start = emulate(sims, seed=seed), float(problem.feasible(sims.outputs).max())
-    ways: dict[str, Row] = {"emulator alone": {}, "checked": {"simulator": problem.simulate}}
+    ways: dict[str, Row] = {"emulator alone": {}}
+    if seed % 20 < CHECKED:
+        ways["checked"] = {"simulator": problem.simulate}
     row: Row = {"objective": problem.objective, "pulse": problem.pulsed}
     for way, options in ways.items():
         began = time.process_time()
@@ -55,19 +58,17 @@ def _problem(seed: int) -> Row:
 
 
 def _problems_summary(rows: list[Row]) -> Row:
-    summary: Row = {"problems": len(rows)}
+    summary: Row = {}
     for way in (key for key, value in rows[0].items() if isinstance(value, dict)):
-        holds, gain, runs = (np.array([row[way][key] for row in rows]) for key in ("holds", "gain", "runs"))
+        own = {key: np.array([row[way][key] for row in rows if way in row]) for key in rows[0][way]}
         summary[way] = {
-            "limits hold": int(holds.sum()),
-            "gain of 90% or more": int(np.sum(gain >= 0.9)),
-            "both": int(np.sum(holds & (gain >= 0.9))),
-            "gain: least, quartiles, greatest": np.quantile(gain, np.linspace(0, 1, 5)).round(3).tolist(),
-            "cautions": sum(row[way]["caution"] for row in rows),
-            "CPU seconds: median, greatest": np.quantile(
-                [r[way]["CPU seconds"] for r in rows], [0.5, 1]
-            ).tolist(),
-            "mean runs": float(runs.mean()),
+            "problems": len(own["holds"]),
+            "limits hold": int(own["holds"].sum()),
+            "limits hold, with 90% of the gain": int(np.sum(own["holds"] & (own["gain"] >= 0.9))),
+            "gain: least, quartiles, greatest": np.quantile(own["gain"], np.arange(5) / 4).round(3).tolist(),
+            "cautions": int(own["caution"].sum()),
+            "CPU seconds: median, greatest": np.quantile(own["CPU seconds"], [0.5, 1]).round(2).tolist(),
+            "mean runs": float(own["runs"].mean()),
         }
     return summary
 
@@ -109,7 +110,7 @@ MEASUREMENTS: dict[str, tuple[Callable[[int], Row], Callable[[list[Row]], Row], 
     "botorch": (_peer, _search_summary, range(0, 8, 2)),
     "loop": (_loop, _search_summary, range(0, 8, 2)),
     "odds": (design_shots.odds_series, design_shots.odds_summary, range(20)),
-    "informative": (design_shots.informative_series, design_shots.informative_summary, range(12)),
+    "informative": (design_shots.informative_series, design_shots.informative_summary, range(8)),
 }
 
 
