@@ -44,7 +44,9 @@ def input_signals(
             "simulated"
         )
         for (label, inputs, colour), width in zip(_coloured(chosen or {}), WIDTHS):
-            ax.plot(axis, np.atleast_2d(inputs[name]).T, color=colour, lw=width)[0].set_label(label)
+            ax.plot(axis, np.atleast_2d(inputs[name]).T, color=colour, lw=width, zorder=6 - width)[
+                0
+            ].set_label(label)
         unit = sims.units.get(f"{name} axes", "")
         along = style.label(
             "time" if unit.endswith("s") else "coordinate", {"time": unit, "coordinate": unit}
@@ -97,10 +99,10 @@ def exceedance(
     shares = np.linspace(0.99, 0.01, 99)
     for (name, prediction, colour), key, width in zip(_coloured(predictions), predictions, WIDTHS):
         stated = _quantiles(prediction, output, 1 - shares, scatter)
-        ax.plot(stated, shares, color=colour, lw=width, label=f"{name}: stated")
+        ax.plot(stated, shares, color=colour, lw=width, zorder=6 - width, label=f"{name}: stated")
         if observed and key in observed:
             seen = np.quantile(observed[key], 1 - shares)
-            ax.plot(seen, shares, "--", color=colour, lw=width, label=f"{name}: fired")
+            ax.plot(seen, shares, "--", color=colour, lw=width, zorder=6 - width, label=f"{name}: fired")
     scaling = prediction.scaling
     ax.set(xlabel=style.label(output, scaling.units), ylabel="probability", ylim=(0, 1))
     ax.set(xscale="log" if scaling.fields[output].log else "linear")
