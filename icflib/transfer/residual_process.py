@@ -84,11 +84,8 @@ class ResidualProcess(Model):
     def __init__(self, base: Model, shots: Dataset, alone: bool = False) -> None:
         self.base, self.scaling, self.device = base, base.scaling, base.device
         u, values = base.scaled_inputs(shots).cpu(), base.scaling.scale_outputs(shots)
-        spread = u.std(0, correction=0)
         self.middle = u.mean(0)
-        self.unit = (
-            torch.where(spread > 1e-9, spread, UNIFORM_STD) * max(1, int((spread > 1e-9).sum())) ** 0.5
-        )
+        self.unit = float((u - self.middle).square().sum(1).mean().sqrt()) or UNIFORM_STD
         self.means = (
             {name: z.double().nanmean(0).nan_to_num(0.5) for name, z in values.items()} if alone else None
         )

@@ -51,7 +51,9 @@ def check_output_units(base: Model, shots: Dataset) -> list[str]:
 
 def _judged(scaling: Scaling, shots: Dataset, name: str, factors: np.ndarray) -> list[str]:
     """Stop, or return a note, if most shots are off by about one factor."""
-    if name in shots.same_units or (name in shots.units and name in scaling.units) or not len(factors):
+    # `read` leaves notes, and lends the shots any unit that they lack; it lists declared ones in `same_units`.
+    declared = name in shots.units and name in scaling.units and not shots.notes
+    if name in shots.same_units or declared or not len(factors):
         return []
     logs = np.log(factors)
     middle = np.median(logs)

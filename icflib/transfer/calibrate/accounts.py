@@ -22,16 +22,16 @@ T = dict(
     kind=1.0,
     kind_own=0.5,
     const=1.5,
-    scale=0.5,
+    scale=0.25,
     inputs=0.35,
     outputs=0.35,
     onset=0.4,
-    smooth=0.35,
-    scatter=0.2,
+    smooth=0.6,
+    scatter=0.35,
     ard=0.7,
     length=0.5,
-    freq=0.7,
-    shift=0.025,
+    freq=1.0,
+    shift=0.035,
     shift_var=0.1,
     shift_onset=0.25,
     jitter=0.25,
@@ -39,8 +39,7 @@ T = dict(
     shift_own=0.8,
     trust=0.5,
     unrest=0.4,
-    exponent=0.4,
-    trend=0.2,
+    exponent=0.2,
     ripple=1.0,
     ripple_sd=0.7,
     distort=0.1,
@@ -78,7 +77,6 @@ class Accounts:
     slopes: Tensor  # (M, ONSETS, D): an onset is a logistic function of one direction
     offsets: Tensor  # (M, ONSETS)
     exponents: Tensor  # (M, F): a scalar's discrepancy grows as this power of its size
-    trend: Tensor  # (M, D): the gradient of the logarithm of every function's size
     trust: Tensor  # (M,): multiplies the squared error bars
     unrest: Tensor  # (M, n): multiplies each shot's scatter, which gives the noise heavy tails
 
@@ -105,7 +103,7 @@ class Accounts:
 
     def envelope(self, at: Places) -> Tensor:
         """How large each function is here, beside its size at the shots: `(M, N, F)`."""
-        growth = self.exponents[:, None] * at.levels + (self.trend @ at.description.T)[..., None]
+        growth = self.exponents[:, None] * at.levels
         return (2 * torch.tanh(growth / 2)).exp()
 
     def covariances(self, shots: Places, bars: Tensor) -> Tensor:
@@ -132,7 +130,6 @@ class Prior:
     inputs: int  # the first of the D; the rest are scalars
     categories: Tensor  # (inputs,): whether each is one of a category's columns
     own: Tensor  # (F, D): 1 where the description is the function's own simulated scalar
-    exponents: Tensor  # (F,): the exponent of a discrepancy that is additive in physical units
     base_error: Tensor  # (F,): the base model's mean squared error
     given: Tensor  # (F, 2): the variances of an unmeasured input, shared and for each shot; otherwise NaN
     allowed: Tensor  # (F,): 0 where a function is switched off
@@ -146,7 +143,7 @@ class Prior:
         shapes = {
             "common": (3,), "own": (functions,), "kinds": (2, 7), "own kinds": (functions, 7),
             "relevance": (length,), "length": (1,), "onsets": (ONSETS, 2 + length), "exponents": (1 + functions,),
-            "trend": (length,), "trust": (1,), "unrest": (self.shots,), "base": (1 + functions,),
+            "trust": (1,), "unrest": (self.shots,), "base": (1 + functions,),
         }  # fmt: skip
         return {name: torch.Size(shape) for name, shape in shapes.items()}
 
@@ -205,8 +202,7 @@ class Prior:
             relevance * T["freq"] * (T["length"] * z["length"]).exp(),
             T["steep"] * (0.5 * steepness).exp() * direction * unit,
             1.5 * offsets[..., 0],
-            self.exponents + 0.5 + T["exponent"] * (z["exponents"][:, :1] + 0.5 * z["exponents"][:, 1:]),
-            T["trend"] * z["trend"] * unit,
+            T["exponent"] * (z["exponents"][:, :1] + 0.5 * z["exponents"][:, 1:]),
             (2 * self.doubts_bars * T["trust"] * z["trust"][:, 0]).exp(),
             (2 * T["unrest"] * z["unrest"]).exp(),
         )

@@ -94,7 +94,7 @@ class CalibrationProblem:
         self.linearise()
 
     def prior(self, shots: int, rng: torch.Generator) -> Prior:
-        seen, scaling, free = self.seen, self.base.scaling, len(self.parameters.names)
+        seen, free = self.seen, len(self.parameters.names)
         own, inputs = seen.own.T, self.u.shape[1]
         given = own.new_full((len(own), 2), torch.nan)
         each = self.parameters.per_shot.double()
@@ -105,11 +105,10 @@ class CalibrationProblem:
         allowed[: free if self.options.discrepancy else None] = TINY
         scatters = allowed.clone()
         scatters[self.simulation.directions :] = torch.where(seen.has_bars, allowed[-1], 1.0)
-        logged = own.new_tensor([scaling.fields[name].log for name in self.simulation.scalars])
         self.base_error = seen.base_error(self.simulation.moved(self.u, self.shifts))
         return Prior(
             len(self.simulation.movable), self.simulation.directions, inputs, self.categories.double(),
-            torch.cat([own.new_zeros(len(own), inputs), own], 1), -own @ logged, self.base_error, given, allowed,
+            torch.cat([own.new_zeros(len(own), inputs), own], 1), self.base_error, given, allowed,
             scatters, shots, self.options.discrepancy,
         )  # fmt: skip
 

@@ -11,7 +11,7 @@ from icflib.transfer.calibrate.accounts import Places
 from icflib.transfer.calibrate.simulation import Simulation
 from icflib.transfer.unmeasured import UNIFORM_STD
 
-D = dict(local=0.5, floor=0.1)
+D = dict(local=0.5, pseudo=1.0, floor=0.1)
 
 
 @dataclass
@@ -33,7 +33,7 @@ class Description:
         scaled, physical = _scalars(simulation, u + offset)
         both = torch.cat([u + offset, scaled], 1)
         whole = u.new_tensor([UNIFORM_STD] * inputs + [f.variance**0.5 for f in fields])
-        share = (both.var(0, correction=0) * len(u) / whole**2 + 0.01) / (len(u) - 0.99)
+        share = (both.var(0, correction=0) * len(u) / whole**2 + D["pseudo"]) / (len(u) - 1 + D["pseudo"])
         share[:inputs] = share[:inputs].max() if inputs else 0
         floors = (
             physical.square().mean(0) * u.new_tensor([0.0 if f.log else D["floor"] for f in fields]) + 1e-300
