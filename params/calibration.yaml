@@ -1,14 +1,16 @@
-# Calibration against the paper's method, on fresh synthetic campaigns. See docs/results.md.
+# Calibration against the paper's method, on fresh series of synthetic shots. See docs/results.md.
 notebooks: [1, 2, 9]
 size: quick
-calibration_campaigns:
+calibration_series:
   parameter: 20
   physics: 20
   campaign: 20
-  campaign, 1 shot: 20
-  campaign, 3 shots: 20
-  release: 20
-  no gap: 20
-  campaign, beyond the shots: 20
-  campaign, 50 shots: 5
-  campaign, full grid: 3
+  release: 10
+  detector: 10
+  timing: 10
+  batches: 10
+  no gap: 10
+  campaign, 3 shots: 10
+  campaign, beyond the shots: 10
+calibration_levels: 10
+calibration_posteriors: 100

@@ -3,46 +3,112 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from icflib.data.dataset import Dataset
-from icflib.plots.style import BLUE, COLOURS, GREY, INK, ORANGE, Figure, dots, label, log_axis, panels, text
+from icflib.model.base import Model
+from icflib.plots.analysis import signal_labels
+from icflib.plots.style import BLUE, COLOURS, GREY, INK, MAX_PANELS, ORANGE, Figure, dots, label, log_axis, panels, text
 from icflib.transfer.calibrate.calibrated import CalibratedModel
+from icflib.transfer.protocols import Split
 
 
-def slices(model: CalibratedModel, shots: Dataset) -> Figure | None:
-    """The four scalars that calibration changes most, along the input in which the shots differ most."""
-    if not (scalars := model.scaling.groups().get("scalars")):
+def prior_and_posterior(
+    x: np.ndarray, curves: Mapping[str, np.ndarray], simulated: np.ndarray, truth: np.ndarray, shots: Dataset
+) -> Figure:
+    """A panel for each set of plausible `curves` `(draws, len(x))`, in a problem of one input and one output."""
+    ((along, fired),), ((name, measured),) = shots.inputs.items(), shots.outputs.items()
+    title = "Calibration in one dimension"
+    figure, axes = panels(len(curves), height=2.8, title=title, synthetic=True, sharey=True)
+    for index, (ax, (stage, draws)) in enumerate(zip(axes, curves.items())):
+        ax.plot(x, draws.T, color=BLUE if index else GREY, lw=0.7, alpha=0.4)
+        ax.plot(x, simulated, "--", color=INK, lw=1, label="simulation")
+        ax.plot(x, truth, color=INK, lw=1, label="truth")
+        ax.errorbar(fired, measured, shots.errors[name], fmt="o", color=ORANGE, ms=4, label="shots", zorder=5)
+        ax.set(title=stage, xlabel=label(along, shots.units))
+    axes[0].set_ylabel(label(name, shots.units))
+    figure.legend(*axes[0].get_legend_handles_labels(), loc="outside lower center", ncols=3)
+    return figure
+
+
+def left_out(model: CalibratedModel, models: Sequence[Model], splits: Sequence[Split]) -> Figure | None:
+    """Each shot's scalars, measured against predicted by the fit that had not seen it."""
+    shots, fields = model.shots, model.scaling.fields
+    names = [k for k in model.outputs if not fields[k].shape and np.isfinite(shots.outputs.get(k, [])).any()]
+    if not (names := names[:MAX_PANELS]):
         return None
-    scaling, u = model.surrogate.scaling, model.surrogate.scaled_inputs(shots).cpu()
-    along = int(u.std(0, correction=0).argmax())
-    line = u.mean(0).repeat(60, 1)
-    line[:, along] = line.new_tensor(np.linspace(0, 1, 60))
-    points = {name: f.unscale(column).numpy() for (name, f), column in zip(scaling.inputs.items(), line.T)}
-    outputs = [name for name in scalars if name in model.outputs]
-    before, after = (m.predict(points, outputs or None) for m in (model.surrogate, model))
+    tested = shots[[row for split in splits for row in split.test]]
+    predictions = [own.predict(shots[list(split.test)], names) for own, split in zip(models, splits)]
+    before = model.base.predict(model.unmeasured.fill(tested), names).mean
+    title = "Each shot, predicted by a fit that had not seen it"
+    figure, axes = panels(len(names), 5, 2.0 if len(names) > 3 else 3.0, title, shots.synthetic)
+    for ax, name in zip(axes, names):
+        x, y = tested.outputs[name], np.concatenate([p.mean[name] for p in predictions])
+        low, high = np.hstack([p.interval(name) for p in predictions])
+        ax.plot(x, before[name], "x", color=GREY, ms=4, label="simulation")
+        style: dict[str, Any] = {"fmt": "o", "color": BLUE, "ms": 3.5, "lw": 0.8}
+        bars = np.abs([y - low, high - y]), tested.errors.get(name)
+        ax.errorbar(x, y, *bars, label="calibrated, with its 90% interval", **style)
+        ax.plot(*[[np.nanmin([x, y]), np.nanmax([x, y])]] * 2, color=INK, lw=0.7)
+        for own in (own for own in model.outliers if own["output"] == name):
+            for row in (row for row in range(len(tested)) if tested.label(row) == own["shot"]):
+                ax.annotate(text(own["shot"]), (x[row], y[row]), color=ORANGE, fontsize=8)
+        if fields[name].log and np.nanmin(x) > 0:
+            log_axis(ax, "x")
+            log_axis(ax, "y")
+        ax.set_title(label(name, model.scaling.units), fontsize=9, pad=12)
+    figure.supylabel("predicted")
+    figure.legend(*axes[0].get_legend_handles_labels(), loc="outside lower center", ncols=2, title="measured")
+    return figure
+
+
+def slices(model: CalibratedModel) -> Figure | None:
+    """The four scalars that calibration changes most, along the number in which the shots differ most."""
+    scaling, u = model.scaling, model.scaled_inputs(model.shots).cpu()
+    spreads = {k: u[:, scaling.columns(k).start].std(correction=0) for k in model.inputs if k in scaling.inputs}
+    outputs = [name for name in model.outputs if not scaling.fields[name].shape]
+    if not outputs or max(spreads.values(), default=0) < 1e-9:
+        return None
+    along = max(spreads, key=lambda name: spreads[name])
+    central = model.shots[[int((u - u.mean(0)).norm(dim=1).argmin())] * 60]
+    x = scaling.inputs[along].unscale(u.new_tensor(np.linspace(0, 1, 60))).numpy()
+    line = replace(central, inputs={**central.inputs, along: x})
+    before, after = model.base.predict(model.unmeasured.fill(line), outputs), model.predict(line, outputs)
     change = {
         k: (after.centre[k] - before.centre[k]).square().mean() / scaling.fields[k].variance for k in outputs
     }
-    if not (names := sorted(change, key=lambda name: -change[name])[:4]):
-        return None
-    name = list(points)[along]
-    title = "Along one input, with the others at the shots' average"
-    figure, axes = panels(len(names), height=2.7, title=title, synthetic=shots.synthetic)
+    names = sorted(change, key=lambda name: -change[name])[:4]
+    title = f"Along one input, with the others as on shot {central.label(0)}"
+    figure, axes = panels(len(names), height=2.7, title=title, synthetic=central.synthetic)
     for ax, output in zip(axes, names):
-        ax.plot(points[name], before.mean[output], color=GREY, label="simulation")
-        ax.plot(points[name], after.mean[output], color=BLUE, label="calibrated")
-        ax.fill_between(
-            points[name], *after.interval(output), color=BLUE, alpha=0.2, lw=0, label="90% interval"
-        )
-        ax.vlines(shots.inputs[name], 0, 0.06, ORANGE, transform=ax.get_xaxis_transform(), label="shots")
-        ax.set(xlabel=label(name, scaling.units), ylabel=label(output, scaling.units))
-        for which, field in (("x", scaling.inputs[name]), ("y", scaling.fields[output])):
+        ax.plot(x, before.mean[output], color=GREY, label="simulation")
+        ax.plot(x, after.mean[output], color=BLUE, label="calibrated")
+        ax.fill_between(x, *after.interval(output), color=BLUE, alpha=0.2, lw=0, label="90% interval")
+        ax.vlines(model.shots.inputs[along], 0, 0.06, ORANGE, transform=ax.get_xaxis_transform(), label="shots")
+        ax.set(xlabel=label(along, scaling.units), ylabel=label(output, scaling.units))
+        for which, field in (("x", scaling.inputs[along]), ("y", scaling.fields[output])):
             if field.log:
                 log_axis(ax, which)
     figure.legend(*axes[0].get_legend_handles_labels(), loc="outside lower center", ncols=4)
+    return figure
+
+
+def shifted_signal(model: CalibratedModel, name: str) -> Figure:
+    """An input signal as recorded on the average shot, and the shift that calibration infers."""
+    own, (xlabel, ylabel) = model.shifts[name], signal_labels(model.scaling, name)
+    x = model.scaling.axes[name][0] if name in model.scaling.axes else np.arange(len(own["shift"]))
+    figure, (left, right) = panels(2, height=2.6, title=f"The shift of {name}", synthetic=model.shots.synthetic)
+    left.plot(x, own["recorded"], color=GREY, label="recorded")
+    left.plot(x, own["inferred"], color=BLUE, label="inferred")
+    left.legend()
+    right.axhline(0, color=GREY, lw=0.7)
+    right.plot(x, own["shift"], color=BLUE)
+    right.fill_between(x, *(own["shift"] + k * own["std"] for k in (-2, 2)), color=BLUE, alpha=0.2, lw=0)
+    left.set(xlabel=text(xlabel), ylabel=ylabel)
+    right.set(xlabel=text(xlabel), ylabel=ylabel, title="inferred − recorded, ± 2 standard deviations")
     return figure
 
 

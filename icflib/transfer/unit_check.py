@@ -16,7 +16,7 @@ REFUSED, NAMED = 40, 5.5  # factors
 def check_input_units(scaling: Scaling, shots: Dataset) -> list[str]:
     """An input is off if it lies well beyond the simulated range, and far from the middle of it."""
     notes = []
-    for name in shots.inputs.keys() & scaling.inputs.keys():
+    for name in [name for name in shots.inputs if name in scaling.inputs]:
         own, sizes = scaling.inputs[name], np.abs(shots.inputs[name])
         low, middle, high = own.unscale(torch.tensor([0, 0.5, 1]) * (not own.constant)).tolist()
         least, most = (0 if low <= 0 <= high else min(abs(low), abs(high))), max(abs(low), abs(high))

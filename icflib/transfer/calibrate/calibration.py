@@ -9,7 +9,8 @@ where f is the model of the simulator, θ the inputs that the shots lack, s a sh
 
 1. Given an account of the gap (`accounts`), s and δ are Gaussian processes. With f linearised in s, the
    probability of the shots is exact (`evidence`).
-2. Ten shots cannot settle which account is right, so accounts are sampled by that probability (`sampling`).
+2. Ten shots cannot settle which account is right, so they are drawn from a prior (`sizes`) and weighted by
+   that probability (`sampling`).
 3. θ is sampled under the mixture of those accounts (`parameters`).
 4. Each account is conditioned on the shots (`functions`), and the model averages them (`calibrated`).
 """
@@ -25,7 +26,8 @@ from icflib.data.dataset import Dataset
 from icflib.data.encodings import OneHot
 from icflib.model.base import Model
 from icflib.runtime import one_thread
-from icflib.transfer.calibrate.accounts import TINY, Accounts, Prior
+from icflib.transfer.calibrate.accounts import Accounts
+from icflib.transfer.calibrate.sizes import OF_OUTPUT, TINY, SizePrior
 from icflib.transfer.calibrate.calibrated import CalibratedModel, CalibrationOptions
 from icflib.transfer.calibrate.description import Description
 from icflib.transfer.calibrate.error_bars import ErrorBars
@@ -33,10 +35,13 @@ from icflib.transfer.calibrate.fit import FieldFit, Fit
 from icflib.transfer.calibrate.functions import Functions
 from icflib.transfer.calibrate.observations import Evidence, Observations
 from icflib.transfer.calibrate.parameters import Parameters, sequential_monte_carlo
-from icflib.transfer.calibrate.sampling import Langevin, S, effective_count, resample, temper, weigh
+from icflib.transfer.calibrate.sampling import Langevin, effective_count, resample, temper, weigh
 from icflib.transfer.calibrate.simulation import Simulation
 
-DRAWS = 128
+ACCOUNTS, DRAWS = 32, 128  # that a model keeps; the draws are of whole functions
+MOST_TRIED, WORK = 3000, 3e6  # accounts drawn from the prior, and the matrix elements that all of them may have
+ENOUGH = 16  # their weights must be worth this many equal ones, or else chains take over
+CHAINS, ROUNDS, STEPS = 16, 6, 16  # f is linearised anew after each round
 VERSIONS = 16  # draws of θ over which predictions are averaged
 PARTICLES = (96, 320)  # to find θ, and then to sample it
 
@@ -93,23 +98,20 @@ class CalibrationProblem:
         self.shifts = shifts.clamp(-1, 1)
         self.linearise()
 
-    def prior(self, shots: int, rng: torch.Generator) -> Prior:
-        seen, free = self.seen, len(self.parameters.names)
-        own, inputs = seen.own.T, self.u.shape[1]
-        given = own.new_full((len(own), 2), torch.nan)
-        each = self.parameters.per_shot.double()
-        given[:free] = self.parameters.prior(64, rng).square().mean(0).sub(
-            self.parameters.prior(64, rng).mean(0) ** 2
-        )[:, None] * torch.stack([torch.ones_like(each), each], 1)
-        allowed = own.new_ones(len(own))
+    def prior(self, shots: int, rng: torch.Generator) -> SizePrior:
+        seen, free, directions = self.seen, len(self.parameters.names), self.simulation.directions
+        own = torch.cat([self.u.new_zeros(self.u.shape[1], seen.own.shape[1]), seen.own]).T
+        given, each = own.new_full((len(own), 2), torch.nan), self.parameters.per_shot.double()
+        if free:
+            variances = self.parameters.prior(64, rng).var(0)
+            given[:free] = torch.stack([variances, variances * each], 1)
+        allowed = own.new_ones(len(own), len(OF_OUTPUT))
         allowed[: free if self.options.discrepancy else None] = TINY
-        scatters = allowed.clone()
-        scatters[self.simulation.directions :] = torch.where(seen.has_bars, allowed[-1], 1.0)
-        self.base_error = seen.base_error(self.simulation.moved(self.u, self.shifts))
-        return Prior(
-            len(self.simulation.movable), self.simulation.directions, inputs, self.categories.double(),
-            torch.cat([own.new_zeros(len(own), inputs), own], 1), self.base_error, given, allowed,
-            scatters, shots, self.options.discrepancy,
+        allowed[directions:, -1][~seen.has_bars] = 1  # without error bars, the scatter is the noise
+        base_error = seen.base_error(self.simulation.moved(self.u, self.shifts)[seen.rows])
+        return SizePrior(
+            len(self.simulation.movable), directions, self.categories.double(), own, base_error, given, allowed,
+            shots, doubts_bars=self.options.discrepancy,
         )  # fmt: skip
 
     def sample_accounts(self, rng: torch.Generator) -> Accounts:
@@ -118,7 +120,7 @@ class CalibrationProblem:
         side = max(1, min(patterns, directions))
         rows = torch.randperm(count, generator=rng)[: min(64, max(12, 240 // side))].sort().values
         prior, shots = self.prior(len(rows), rng), self.linear[rows]
-        wanted = max(2, min(S["accounts"], 12_000 // (max(side, 3) * count)))
+        wanted = max(2, min(ACCOUNTS, 12_000 // (max(side, 3) * count)))
 
         def for_all_shots(normal: Tensor) -> Accounts:
             accounts = prior(normal[torch.randperm(len(normal), generator=rng)[:wanted]])
@@ -126,15 +128,14 @@ class CalibrationProblem:
             return replace(accounts, unrest=unrest.index_copy(1, rows, accounts.unrest))
 
         cost = len(rows) ** 2 * (len(shots.bars) + side**2)
-        normal = prior.draw(int(min(max(S["work"] / cost, 4 * S["chains"]), S["most"])), rng)
+        normal = prior.draw(int(min(max(WORK / cost, 4 * CHAINS), MOST_TRIED)), rng)
         logs = weigh(prior, shots, normal)
-        self.ess = effective_count(logs)
-        if self.ess >= S["ess"]:
+        if effective_count(logs) >= ENOUGH:
             return for_all_shots(normal[resample(logs, wanted, rng)])
-        chains = Langevin(normal[resample(temper(logs, 2 * S["chains"]) * logs, S["chains"], rng)], rng)
+        chains = Langevin(normal[resample(temper(logs, 2 * CHAINS) * logs, CHAINS, rng)], rng)
         states = []
-        for _ in range(S["rounds"]):
-            states.append(chains.advance(prior, self.linear[rows], S["steps"]))
+        for _ in range(ROUNDS):
+            states.append(chains.advance(prior, self.linear[rows], STEPS))
             self.relinearise(for_all_shots(states[-1]))
         return for_all_shots(torch.cat(states[-2:]))
 
@@ -196,7 +197,7 @@ class CalibrationProblem:
 
     def field_fits(self) -> dict[str, FieldFit]:
         seen, found, u = self.seen, {}, self.simulation.moved(self.u, self.shifts).to(self.base.device)
-        for name, spread in self.base.spread_at(u, list(seen.values)).items():
+        for name, spread in self.base.spread_at(u[seen.rows.to(u.device)], list(seen.values)).items():
             components, bands, values = seen.components[name], seen.bands[name], seen.values[name]
             varying = bands - bands.mean(1, keepdim=True) * (len(u) > 1)
             profiles = components.profiles(varying) if len(bands) else bands[:, 0]

@@ -11,13 +11,13 @@ from icflib.transfer.calibrate.accounts import Places
 from icflib.transfer.calibrate.simulation import Simulation
 from icflib.transfer.unmeasured import UNIFORM_STD
 
-D = dict(local=0.5, pseudo=1.0, floor=0.1)
+FLOOR = 0.1  # of the mean square of a scalar that is not logged
 
 
 @dataclass
 class Description:
-    """The inputs, and the scalars simulated there. Their unit lies between their spread over the simulations
-    and their spread over the shots, which may cover only a corner.
+    """The inputs, and the scalars simulated there. Their unit is their spread over the shots, which may cover
+    only a corner. The simulations count as one more shot in that, since three shots may bunch by chance.
     """
 
     offset: Tensor  # (columns,): the average shot's shift
@@ -33,14 +33,14 @@ class Description:
         scaled, physical = _scalars(simulation, u + offset)
         both = torch.cat([u + offset, scaled], 1)
         whole = u.new_tensor([UNIFORM_STD] * inputs + [f.variance**0.5 for f in fields])
-        share = (both.var(0, correction=0) * len(u) / whole**2 + D["pseudo"]) / (len(u) - 1 + D["pseudo"])
+        share = (both.var(0, correction=0) * len(u) / whole**2 + 1) / len(u)
         share[:inputs] = share[:inputs].max() if inputs else 0
         floors = (
-            physical.square().mean(0) * u.new_tensor([0.0 if f.log else D["floor"] for f in fields]) + 1e-300
+            physical.square().mean(0) * u.new_tensor([0.0 if f.log else FLOOR for f in fields]) + 1e-300
         )
         typical = (physical.square() + floors).log().mean(0) / 2
         return cls(
-            offset, both.mean(0), whole * share.clamp(1e-3, 1) ** (D["local"] / 2), floors, typical, own
+            offset, both.mean(0), whole * share.clamp(max=1).sqrt(), floors, typical, own
         )
 
     def __call__(self, simulation: Simulation, u: Tensor) -> Places:

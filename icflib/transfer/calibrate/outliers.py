@@ -20,7 +20,7 @@ from icflib.transfer.calibrate.calibrated import CalibratedModel, CalibrationOpt
 from icflib.transfer.calibrate.calibration import calibrate
 from icflib.transfer.calibrate.fit import Doubt
 
-FALSE_ALARM = 0.002  # the chance that any value of a sound campaign is set aside, if the model is right
+FALSE_ALARM = 0.002  # the chance that any value of a sound series is set aside, if the model is right
 SUSPECT = 0.6  # of the distance at which that happens: a value that seems this far off is looked at
 TOGETHER = 3  # this many outputs of one shot are no slip of the pen
 Value = tuple[int, str]  # a shot's row, and a field
@@ -91,7 +91,7 @@ def _strays(base: Model, shots: Dataset, options: CalibrationOptions) -> dict[in
     """The few shots that have an input a whole simulated range away from the others', and that input."""
     u, found = base.scaled_inputs(options.unmeasured.fill(shots)).cpu(), {}
     far = ((u - 0.5).abs() > 1.5) & ((u - u.median(0).values).abs() > 1)
-    for name in base.scaling.inputs.keys() & shots.inputs.keys():
+    for name in [name for name in shots.inputs if name in base.scaling.inputs]:
         rows = far[:, base.scaling.columns(name).start].nonzero()[:, 0].tolist()
         found |= {row: name for row in rows if shots.label(row) not in options.trusted}
     return found if 3 * len(found) <= len(shots) else {}

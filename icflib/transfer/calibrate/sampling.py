@@ -12,21 +12,11 @@ import torch
 from torch import Tensor
 
 from icflib.runtime import stop_if_cancelled
-from icflib.transfer.calibrate.accounts import Prior
+from icflib.transfer.calibrate.sizes import SizePrior
 from icflib.transfer.calibrate.observations import Evidence, Linearisation
 
-S = dict(
-    step=0.5,
-    friction=0.85,
-    stride=0.35,
-    steps=16,
-    rounds=6,
-    chains=16,
-    accounts=32,
-    work=3e6,
-    most=3000,
-    ess=16,
-)
+STEP, LONGEST_STEP = 0.5, 0.35  # of the Langevin chains, in standard deviations of the prior
+KEPT_VELOCITY = 0.85
 
 
 def effective_count(logs: Tensor) -> float:
@@ -48,7 +38,7 @@ def resample(logs: Tensor, count: int, rng: torch.Generator) -> Tensor:
     return torch.searchsorted(logs.softmax(0).cumsum(0), marks.double()).clamp(max=len(logs) - 1)
 
 
-def weigh(prior: Prior, shots: Linearisation, normal: Tensor) -> Tensor:
+def weigh(prior: SizePrior, shots: Linearisation, normal: Tensor) -> Tensor:
     """The log probability of the shots under each account."""
     size = max(1, 2**18 // shots.bars.numel() // shots.bars.shape[1])
     return torch.cat([Evidence(shots, prior(part)).log_probability() for part in normal.split(size)])
@@ -64,7 +54,7 @@ class Langevin:
     def __post_init__(self) -> None:
         self.velocity, self.stiffness = torch.zeros_like(self.normal), None
 
-    def advance(self, prior: Prior, shots: Linearisation, steps: int) -> Tensor:
+    def advance(self, prior: SizePrior, shots: Linearisation, steps: int) -> Tensor:
         for _ in range(steps):
             stop_if_cancelled()
             normal = self.normal.requires_grad_()
@@ -75,10 +65,10 @@ class Langevin:
             varied = force.var(0)
             self.stiffness = varied if self.stiffness is None else self.stiffness.lerp(varied, 0.3)
             root = (self.stiffness + 1).sqrt()
-            kick = torch.randn(normal.shape, generator=self.rng) * (1 - S["friction"] ** 2) ** 0.5
-            self.velocity = self.velocity + S["step"] * (force / root).clamp(-10, 10)
-            before, self.velocity = self.velocity, S["friction"] * self.velocity + kick
-            self.normal = normal + (S["step"] * (before + self.velocity) / 2 / root).clamp(
-                -S["stride"], S["stride"]
+            kick = torch.randn(normal.shape, generator=self.rng) * (1 - KEPT_VELOCITY ** 2) ** 0.5
+            self.velocity = self.velocity + STEP * (force / root).clamp(-10, 10)
+            before, self.velocity = self.velocity, KEPT_VELOCITY * self.velocity + kick
+            self.normal = normal + (STEP * (before + self.velocity) / 2 / root).clamp(
+                -LONGEST_STEP, LONGEST_STEP
             )
         return self.normal
