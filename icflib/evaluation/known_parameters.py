@@ -54,7 +54,9 @@ def _trial(base: Model, biased: bool, allowed: bool, seed: int) -> list[tuple[bo
     shots, truth = shock_shots(seed, biased)
     posterior = icflib.adapt(base, shots, discrepancy=allowed, validate=False).posterior
     ends = {name: posterior.interval(name, 0.9) for name in truth}
-    return [(low < truth[k] < high, (high - low) / np.ptp(SHOCK_BOUNDS[k])) for k, (low, high) in ends.items()]
+    return [
+        (low < truth[k] < high, (high - low) / np.ptp(SHOCK_BOUNDS[k])) for k, (low, high) in ends.items()
+    ]
 
 
 def posterior_coverage(seeds: Sequence[int], executor: Executor | None = None) -> dict[str, dict[str, float]]:

@@ -1,7 +1,7 @@
 """Score version 0.2.0's default on the outside tasks. It runs as a file, with that version on the path:
 
-    mkdir old && git archive dcf3c59 icflib | tar -x -C old
-    PYTHONPATH=old python icflib/evaluation/outside_release.py TASKS outputs/tasks/version-0.2.0.json
+mkdir old && git archive dcf3c59 icflib | tar -x -C old
+PYTHONPATH=old python icflib/evaluation/outside_release.py TASKS outputs/tasks/version-0.2.0.json
 """
 
 from __future__ import annotations

@@ -37,6 +37,7 @@ def run_tasks(
     rivals: Sequence[str] = (),
     device: str = "auto",
     executor: Executor | None = None,
+    checkpoints: Path | None = None,
 ) -> dict[str, Any]:
     """`found[shots][task][method][score]` has a value for each seed. `rivals` may name `paper` and `smt`."""
     if not (names := task_names(folder)):
@@ -54,7 +55,7 @@ def run_tasks(
                 kept.setdefault(key, []).append(float(f"{value:.4g}"))
 
     with progress(len(first) + len(splits), "Outside tasks") as meter:
-        made, jobs = {}, ((tasks[name], method) for name, method in first)
+        made, jobs = {}, ((tasks[name], method, checkpoints and checkpoints / name) for name, method in first)
         for key, (_, result) in zip(first, in_order(partial(_prepare, seeds, device), jobs, executor)):
             made[key] = result
             meter.update()
@@ -68,14 +69,15 @@ def run_tasks(
     return found
 
 
-def _prepare(seeds: Sequence[int], device: str, job: tuple[Task, str]) -> Any:
+def _prepare(seeds: Sequence[int], device: str, job: tuple[Task, str, Path | None]) -> Any:
     """Our emulator or, for the paper's method, its error in each split."""
-    task, method = job
+    task, method, folder = job
     if method == OURS:
         return icflib.emulate(task.sims, device="cpu")
-    surrogate = icflib.pretrain(task.sims, size="quick", device=device)
+    surrogate = icflib.pretrain(task.sims, size="quick", alphas=[1], device=device, checkpoints=folder)
     splits = [Split.of(*(rows.tolist() for rows in task.split(RIVALS_SHOTS, seed))) for seed in seeds]
-    models = selected_models(surrogate, task.shots, sweep(surrogate, task.shots, splits, "quick"), "graph")
+    swept = sweep(surrogate, task.shots, splits, "quick", checkpoints=folder)
+    models = selected_models(surrogate, task.shots, swept, "graph")
     tests = [np.array(split.test) for split in splits]
     return [task.error(model.predict(task.shots[test]).mean, test) for model, test in zip(models, tests)]
 
@@ -94,10 +96,13 @@ def score_split(job: tuple[Task, Model, int, int], smt: bool = False) -> Scores:
         OURS: task.scores(model.predict(shots[test]), test) | {"flagged": len(model.outliers)},
         "no adaptation": error(controls.no_adaptation(base, shots, split)),
         "constant offset": error(controls.constant_offset(base, shots, split)),
-        "shots alone": task.scores(ResidualProcess(base, shots[train], alone=True).predict(shots[test]), test),
+        "shots alone": task.scores(
+            ResidualProcess(base, shots[train], alone=True).predict(shots[test]), test
+        ),
         "residual GP": task.scores(ResidualProcess(base, shots[train]).predict(shots[test]), test),
     }
-    if smt and count == RIVALS_SHOTS and list(base.scaling.groups()) == ["scalars"]:
+    only_numbers = all(x.ndim == 1 for x in (shots.inputs | shots.outputs).values())
+    if smt and count == RIVALS_SHOTS and only_numbers:
         both = shots[np.concatenate([train, test])]
         simulated = Dataset(both.inputs, base.predict(both).mean, axes=both.axes)
         try:

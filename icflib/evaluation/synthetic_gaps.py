@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from concurrent.futures import Executor
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -14,13 +13,15 @@ from icflib.data.dataset import Dataset
 from icflib.errors import InputError
 from icflib.evaluation.trials import Trial, ratio
 from icflib.model.base import Model
-from icflib.model.metrics import coverage, crps, measured_mean, squared_errors
+from icflib.model.metrics import coverage, crps, measured_mean, mse, squared_errors
 from icflib.physics.gaps import KINDS
 from icflib.runtime import in_order, progress
 from icflib.surrogate.surrogate import Surrogate
 from icflib.transfer.adaptation import adapt
 from icflib.transfer.comparison import compare
 from icflib.transfer.finetune.finetuning import selected_models
+from icflib.transfer.finetune.sweep import sweep
+from icflib.transfer.protocols import Split
 
 LEVELS = (0.2, 0.5, 0.7, 0.9, 0.97)
 CONDITIONS: dict[str, dict[str, Any]] = {
@@ -33,7 +34,6 @@ CONDITIONS: dict[str, dict[str, Any]] = {
         "bounds": {"drive_temperature": (285, 290)},
         "test_bounds": {"drive_temperature": (295, 305)},
     },
-    "campaign, full grid": {"gap": "campaign", "shots": 9, "grid": "full"},
 }
 
 
@@ -54,16 +54,14 @@ def interval_scores(models: Sequence[Model], tests: Sequence[Dataset]) -> dict[s
     }
 
 
-def _trial(surrogate: Surrogate, checkpoints: Path | None, job: tuple[str, int]) -> dict[str, dict[str, Any]]:
-    options, scaling = dict(CONDITIONS[job[0]]), surrogate.scaling
-    grid = options.pop("grid", "quick")
-    trial = Trial(**options, seed=job[1])
+def _trial(surrogate: Surrogate, job: tuple[str, int, bool]) -> dict[str, dict[str, Any]]:
+    condition, seed, with_paper = job
+    trial, scaling = Trial(**CONDITIONS[condition], seed=seed), surrogate.scaling
     model = adapt(surrogate, trial.train, validate=False)
-    graph = selected_models(surrogate, trial.train, trial.sweep(surrogate, grid, None, checkpoints), "graph")
-    found = compare(surrogate, trial.measured, [trial.split], {"graph": graph, "auto": [model]}, trial.truth)
+    found = compare(surrogate, trial.measured, [trial.split], {"auto": [model]}, trial.truth)
     intervals = interval_scores([model], [trial.measured[trial.shots :]])
     noise = squared_errors(scaling, *map(scaling.scale_outputs, (trial.measured, trial.truth)))
-    return {
+    scores: dict[str, dict[str, Any]] = {
         kind: {
             "errors": {method: float(found.by_split(method, kind)[0]) for method in found.errors},
             "noise": float(np.mean([noise[name] for name in names])),
@@ -71,25 +69,32 @@ def _trial(surrogate: Surrogate, checkpoints: Path | None, job: tuple[str, int])
         }
         for kind, names in scaling.groups().items()
     }
+    if with_paper:
+        swept = sweep(surrogate, trial.train, [Split(trial.split.train, ())], "quick", kinds=["scalars"])
+        (graph,), truth = selected_models(surrogate, trial.train, swept, "graph"), trial.truth[trial.shots :]
+        errors = mse(graph.predict(truth, scaling.groups()["scalars"]), truth)
+        scores["scalars"]["errors"]["graph"] = float(np.mean([*errors.values()]))
+    return scores
 
 
 def assess(
     surrogate: Surrogate,
     seeds: Mapping[str, Sequence[int]],
+    paper: int,
     executor: Executor | None = None,
-    checkpoints: Path | None = None,
 ) -> dict[str, dict[str, dict[str, Any]]]:
     """Fire one series of shots for each seed of each condition.
 
-    By condition and kind of output: each method's `errors` from the truth, the `noise` variance, the `ratio` of
-    calibration's error to the paper's method's, and its `interval_scores`.
+    By condition and kind of output: each method's `errors` from the truth, the `noise` variance, calibration's
+    `interval_scores`, and its `ratios` to each other method. The paper's method costs the most, so it is run on
+    the scalars of the first `paper` series only.
     """
     if unknown := [condition for condition in seeds if condition not in CONDITIONS]:
         raise InputError(f"There is no condition {unknown[0]!r}; choose from {list(CONDITIONS)}.")
-    jobs = [(condition, seed) for condition, own in seeds.items() for seed in own]
+    jobs = [(name, seed, index < paper) for name, own in seeds.items() for index, seed in enumerate(own)]
     trials: dict[str, list[dict[str, dict[str, Any]]]] = {condition: [] for condition in seeds}
     with progress(len(jobs), "Synthetic gaps") as meter:
-        for (condition, _), found in in_order(partial(_trial, surrogate, checkpoints), jobs, executor):
+        for (condition, *_), found in in_order(partial(_trial, surrogate), jobs, executor):
             trials[condition].append(found)
             meter.update()
     return {
@@ -99,6 +104,7 @@ def assess(
 
 
 def _pooled(trials: list[dict[str, Any]]) -> dict[str, Any]:
-    errors = {method: [trial["errors"][method] for trial in trials] for method in trials[0]["errors"]}
+    errors = {m: [t["errors"][m] for t in trials if m in t["errors"]] for m in trials[0]["errors"]}
+    ratios = {m: ratio(errors["auto"][: len(own)], own) for m, own in errors.items() if m != "auto"}
     means = {key: np.mean([t[key] for t in trials], 0).tolist() for key in ("noise", "coverage", "CRPS")}
-    return {"errors": errors, "ratio": ratio(errors["auto"], errors["graph"]), **means}
+    return {"errors": errors, "ratios": ratios, **means}

@@ -31,7 +31,9 @@ def _trial(base: Model, seed: int) -> list[tuple[float, float]]:
     models = [adapt(base, trial.train, validate=False), middle, adapt(middle, trial.train, validate=False)]
     truth, measured = trial.truth[trial.shots :], trial.measured[trial.shots :]
     predictions = [model.predict(truth, scalars) for model in models]
-    return [(np.mean([*mse(p, truth).values()]), np.mean([*coverage(p, measured).values()])) for p in predictions]
+    return [
+        (np.mean([*mse(p, truth).values()]), np.mean([*coverage(p, measured).values()])) for p in predictions
+    ]
 
 
 def three_levels(base: Model, seeds: Sequence[int], executor: Executor | None = None) -> dict[str, Any]:

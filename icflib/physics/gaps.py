@@ -15,7 +15,7 @@ from icflib.physics import implosion
 from icflib.physics.implosion import dynamics, plasma
 from icflib.physics.implosion import image as camera
 
-KINDS = ("parameter", "physics", "campaign", "none", "release")
+KINDS = ("parameter", "physics", "campaign", "none", "release", "detector", "timing", "batches")
 MOST_SHOTS = 20_000
 
 FIXED = {"scale": 1.02, "ablator_remaining": 0.045, "adiabat": 2.8, "dopant": 0.32}
@@ -29,6 +29,7 @@ JITTER = {
     "asymmetry_p2": 0.025,
     "preheat": 1.5,
 }
+BATCH = {"dopant": 0.08, "ablator_remaining": 0.004, "asymmetry_p2": 0.15}  # how the second batch differs
 # Standard deviations of the measurements, over their values.
 NOISE = {
     "neutron_bang_time": 0.003,
@@ -63,7 +64,9 @@ def experiments(
 
     "parameter" shifts asymmetry and preheat and has no noise. "physics" adds mix and noise. "campaign" has
     both and also varies from shot to shot; its truth includes that variation. "none" has only the noise.
-    "release" adds another mechanism and noise; no method was developed on it.
+    The rest have noise too, and no method was developed on them. "release" adds another mechanism, "detector"
+    distorts the measurements, "timing" makes the adiabat oscillate with the drive, and in "batches" half the
+    capsules, at random and unrecorded, come from another batch.
     Shots are uniform over `SHOT_BOUNDS`, except for inputs named in `bounds`; equal ends fix an input.
     One seed gives the same recorded inputs for every kind, and the same first shots for every count.
     """
@@ -75,8 +78,11 @@ def experiments(
             low, high = np.subtract(implosion.LIMITS[name], SHIFT.get(name, 0.0))
             margin = 1e-9 * (high - low)
             delivered[name] = np.clip(recorded[name] + spread * steps, low + margin, high - margin)
+    if kind == "batches":
+        second = variation.random(count) < 0.5
+        delivered |= {name: recorded[name] + change * second for name, change in BATCH.items()}
     truth = implosion.dataset(recorded, response(kind, delivered), f"Synthetic: {kind} gap, seed {seed}.")
-    truth = replace(truth, names=[f"{kind}-{shot + 1:03d}" for shot in range(count)])
+    truth = replace(truth, names=[f"S{shot + 1:02d}" for shot in range(count)])
     measured = truth[np.arange(count)]  # a copy
     return (measured if kind == "parameter" else _measure(measured, noise)), truth
 
@@ -87,7 +93,11 @@ def response(kind: str, inputs: Mapping[str, ArrayLike], *, image: bool = True) 
         raise InputError(f"There is no gap called {kind!r}; choose from {', '.join(KINDS)}.")
     if kind in ("parameter", "campaign"):
         inputs = {name: numbers(name, values) + SHIFT.get(name, 0.0) for name, values in inputs.items()}
+    if kind == "timing":  # the shocks merge early or late, by turns, as the drive rises
+        phase = 2 * np.pi * (numbers("drive_temperature", inputs["drive_temperature"]) - 285) / 12
+        inputs = {**inputs, "adiabat": numbers("adiabat", inputs["adiabat"]) + 0.2 * np.sin(phase)}
     models = {
+        "detector": _diagnose_with_poor_detectors,
         "physics": _diagnose_with_mix,
         "campaign": _diagnose_with_mix,
         "release": _diagnose_with_release,
@@ -141,6 +151,23 @@ def _diagnose_with_release(capsule: dynamics.Capsule, image: bool) -> dict[str, 
     if image:
         band = np.exp(-0.5 * ((camera.AXIS[:, None] - 0.5 * camera.AXIS) / 12) ** 2)
         outputs["image"] = camera.normalised(outputs["image"] * np.exp(-1.2 * lumps[:, None, None] * band))
+    return outputs
+
+
+def _diagnose_with_poor_detectors(capsule: dynamics.Capsule, image: bool) -> dict[str, np.ndarray]:
+    """The implosion is as simulated. Counters saturate, clocks are late, and the camera is blurred and turned."""
+    from scipy import ndimage
+
+    outputs = implosion.diagnose(capsule, image=image)
+    outputs["neutron_yield"] /= 1 + outputs["neutron_yield"] / 3e16
+    outputs["ion_temperature"] *= 1.05
+    for name in ("neutron_bang_time", "xray_bang_time"):
+        outputs[name] += 0.06
+    for name, resolution in {"neutron_burn_width": 50, "xray_burn_width": 50, "hot_spot_radius": 12}.items():
+        outputs[name] = np.hypot(outputs[name], resolution)
+    if image:
+        turned = ndimage.rotate(outputs["image"], 20, (1, 2), reshape=False, order=1)
+        outputs["image"] = camera.normalised(ndimage.gaussian_filter(turned, 2, axes=(1, 2)) ** 0.8)
     return outputs
 
 

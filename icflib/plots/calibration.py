@@ -11,7 +11,20 @@ import numpy as np
 from icflib.data.dataset import Dataset
 from icflib.model.base import Model
 from icflib.plots.analysis import signal_labels
-from icflib.plots.style import BLUE, COLOURS, GREY, INK, MAX_PANELS, ORANGE, Figure, dots, label, log_axis, panels, text
+from icflib.plots.style import (
+    BLUE,
+    COLOURS,
+    GREY,
+    INK,
+    MAX_PANELS,
+    ORANGE,
+    Figure,
+    dots,
+    label,
+    log_axis,
+    panels,
+    text,
+)
 from icflib.transfer.calibrate.calibrated import CalibratedModel
 from icflib.transfer.protocols import Split
 
@@ -68,7 +81,9 @@ def left_out(model: CalibratedModel, models: Sequence[Model], splits: Sequence[S
 def slices(model: CalibratedModel) -> Figure | None:
     """The four scalars that calibration changes most, along the number in which the shots differ most."""
     scaling, u = model.scaling, model.scaled_inputs(model.shots).cpu()
-    spreads = {k: u[:, scaling.columns(k).start].std(correction=0) for k in model.inputs if k in scaling.inputs}
+    spreads = {
+        k: u[:, scaling.columns(k).start].std(correction=0) for k in model.inputs if k in scaling.inputs
+    }
     outputs = [name for name in model.outputs if not scaling.fields[name].shape]
     if not outputs or max(spreads.values(), default=0) < 1e-9:
         return None
@@ -87,7 +102,9 @@ def slices(model: CalibratedModel) -> Figure | None:
         ax.plot(x, before.mean[output], color=GREY, label="simulation")
         ax.plot(x, after.mean[output], color=BLUE, label="calibrated")
         ax.fill_between(x, *after.interval(output), color=BLUE, alpha=0.2, lw=0, label="90% interval")
-        ax.vlines(model.shots.inputs[along], 0, 0.06, ORANGE, transform=ax.get_xaxis_transform(), label="shots")
+        ax.vlines(
+            model.shots.inputs[along], 0, 0.06, ORANGE, transform=ax.get_xaxis_transform(), label="shots"
+        )
         ax.set(xlabel=label(along, scaling.units), ylabel=label(output, scaling.units))
         for which, field in (("x", scaling.inputs[along]), ("y", scaling.fields[output])):
             if field.log:
@@ -100,7 +117,9 @@ def shifted_signal(model: CalibratedModel, name: str) -> Figure:
     """An input signal as recorded on the average shot, and the shift that calibration infers."""
     own, (xlabel, ylabel) = model.shifts[name], signal_labels(model.scaling, name)
     x = model.scaling.axes[name][0] if name in model.scaling.axes else np.arange(len(own["shift"]))
-    figure, (left, right) = panels(2, height=2.6, title=f"The shift of {name}", synthetic=model.shots.synthetic)
+    figure, (left, right) = panels(
+        2, height=2.6, title=f"The shift of {name}", synthetic=model.shots.synthetic
+    )
     left.plot(x, own["recorded"], color=GREY, label="recorded")
     left.plot(x, own["inferred"], color=BLUE, label="inferred")
     left.legend()

@@ -24,7 +24,9 @@ def _against(ax: Axes, errors: Errors, ours: str, title: str) -> None:
     """A row for each case. A mark left of the line is a method that beats ours there."""
     ax.axvline(1, color=BLUE, lw=2, label="icflib")
     for rival, (colour, marker) in RIVALS.items():
-        if found := [(own[rival] / own[ours], row) for row, own in enumerate(errors.values()) if rival in own]:
+        if found := [
+            (own[rival] / own[ours], row) for row, own in enumerate(errors.values()) if rival in own
+        ]:
             ax.plot(*zip(*found), marker, color=colour, ms=5.5, alpha=0.85, label=rival)
     log_axis(ax, "x")
     ax.set(title=title, xlabel="test MSE, over icflib's", ylim=(len(errors) - 0.5, -0.5))
@@ -57,7 +59,9 @@ def task_coverage(shares: Mapping[str, Mapping[str, float]]) -> Figure:
     return figure
 
 
-def parameter_intervals(methods: Mapping[str, Mapping[str, Any]], ranges: Mapping[str, Any], title: str) -> Figure:
+def parameter_intervals(
+    methods: Mapping[str, Mapping[str, Any]], ranges: Mapping[str, Any], title: str
+) -> Figure:
     """Each method's 5%, 50% and 95% points of each parameter, across that parameter's prior range."""
     figure, (ax,) = panels(1, height=3.6, title=title)
     figure.set_figwidth(7.5)

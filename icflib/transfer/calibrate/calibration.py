@@ -27,7 +27,6 @@ from icflib.data.encodings import OneHot
 from icflib.model.base import Model
 from icflib.runtime import one_thread
 from icflib.transfer.calibrate.accounts import Accounts
-from icflib.transfer.calibrate.sizes import OF_OUTPUT, TINY, SizePrior
 from icflib.transfer.calibrate.calibrated import CalibratedModel, CalibrationOptions
 from icflib.transfer.calibrate.description import Description
 from icflib.transfer.calibrate.error_bars import ErrorBars
@@ -37,9 +36,13 @@ from icflib.transfer.calibrate.observations import Evidence, Observations
 from icflib.transfer.calibrate.parameters import Parameters, sequential_monte_carlo
 from icflib.transfer.calibrate.sampling import Langevin, effective_count, resample, temper, weigh
 from icflib.transfer.calibrate.simulation import Simulation
+from icflib.transfer.calibrate.sizes import OF_OUTPUT, TINY, SizePrior
 
 ACCOUNTS, DRAWS = 32, 128  # that a model keeps; the draws are of whole functions
-MOST_TRIED, WORK = 3000, 3e6  # accounts drawn from the prior, and the matrix elements that all of them may have
+MOST_TRIED, WORK = (
+    3000,
+    3e6,
+)  # accounts drawn from the prior, and the matrix elements that all of them may have
 ENOUGH = 16  # their weights must be worth this many equal ones, or else chains take over
 CHAINS, ROUNDS, STEPS = 16, 6, 16  # f is linearised anew after each round
 VERSIONS = 16  # draws of θ over which predictions are averaged

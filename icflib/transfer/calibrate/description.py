@@ -35,13 +35,9 @@ class Description:
         whole = u.new_tensor([UNIFORM_STD] * inputs + [f.variance**0.5 for f in fields])
         share = (both.var(0, correction=0) * len(u) / whole**2 + 1) / len(u)
         share[:inputs] = share[:inputs].max() if inputs else 0
-        floors = (
-            physical.square().mean(0) * u.new_tensor([0.0 if f.log else FLOOR for f in fields]) + 1e-300
-        )
+        floors = physical.square().mean(0) * u.new_tensor([0.0 if f.log else FLOOR for f in fields]) + 1e-300
         typical = (physical.square() + floors).log().mean(0) / 2
-        return cls(
-            offset, both.mean(0), whole * share.clamp(max=1).sqrt(), floors, typical, own
-        )
+        return cls(offset, both.mean(0), whole * share.clamp(max=1).sqrt(), floors, typical, own)
 
     def __call__(self, simulation: Simulation, u: Tensor) -> Places:
         u, base = u + self.offset, simulation.base

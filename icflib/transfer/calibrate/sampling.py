@@ -12,8 +12,8 @@ import torch
 from torch import Tensor
 
 from icflib.runtime import stop_if_cancelled
-from icflib.transfer.calibrate.sizes import SizePrior
 from icflib.transfer.calibrate.observations import Evidence, Linearisation
+from icflib.transfer.calibrate.sizes import SizePrior
 
 STEP, LONGEST_STEP = 0.5, 0.35  # of the Langevin chains, in standard deviations of the prior
 KEPT_VELOCITY = 0.85
@@ -65,7 +65,7 @@ class Langevin:
             varied = force.var(0)
             self.stiffness = varied if self.stiffness is None else self.stiffness.lerp(varied, 0.3)
             root = (self.stiffness + 1).sqrt()
-            kick = torch.randn(normal.shape, generator=self.rng) * (1 - KEPT_VELOCITY ** 2) ** 0.5
+            kick = torch.randn(normal.shape, generator=self.rng) * (1 - KEPT_VELOCITY**2) ** 0.5
             self.velocity = self.velocity + STEP * (force / root).clamp(-10, 10)
             before, self.velocity = self.velocity, KEPT_VELOCITY * self.velocity + kick
             self.normal = normal + (STEP * (before + self.velocity) / 2 / root).clamp(

@@ -49,7 +49,9 @@ class SizePrior:
 
     shifts: int  # of inputs: the first of the K. The rest distort a signal or image
     directions: int  # K
-    categories: Tensor  # (inputs,): 1 for a category's column. The description has these, and then the scalars
+    categories: (
+        Tensor  # (inputs,): 1 for a category's column. The description has these, and then the scalars
+    )
     own: Tensor  # (F, D): 1 where the description is the function's own simulated scalar
     base_error: Tensor  # (F,): the base model's mean squared error
     given: Tensor  # (F, 2): the variances of an unmeasured input, shared and for each shot; otherwise NaN
@@ -92,7 +94,9 @@ class SizePrior:
         inputs, scalars = len(self.categories), self.own.shape[1] - len(self.categories)
         unit = normal.new_tensor([count**-0.5 for count in (inputs, scalars) for _ in range(count)])
         relevance = unit * z["relevance"].exp()  # some of the description matters more than the rest
-        linear = torch.where(torch.arange(len(unit)) < inputs, of_inputs, of_scalars) * relevance[:, None] ** 2
+        linear = (
+            torch.where(torch.arange(len(unit)) < inputs, of_inputs, of_scalars) * relevance[:, None] ** 2
+        )
         labels = torch.cat([self.categories, self.categories.new_zeros(scalars)])  # each has its own offset
         linear = linear + scale * self.own + constant / 4 * labels
 
@@ -103,7 +107,9 @@ class SizePrior:
         # Only several outputs can show where the gap is large. With one, allowing for that only adds noise.
         varies = 1 - 1 / (len(self.own) - self.directions)
         return Accounts(
-            variances=torch.cat([constant, linear, onset.expand(-1, -1, ONSETS), smooth, base[..., None]], -1),
+            variances=torch.cat(
+                [constant, linear, onset.expand(-1, -1, ONSETS), smooth, base[..., None]], -1
+            ),
             scatter=torch.where(each.isnan(), scatter[..., 0], each) + TINY**2,
             frequencies=relevance * z["length"].exp(),
             slopes=STEEPNESS * (steepness / 2).exp() * direction * unit,
