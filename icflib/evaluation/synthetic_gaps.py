@@ -85,9 +85,9 @@ def assess(
 ) -> dict[str, dict[str, dict[str, Any]]]:
     """Fire one series of shots for each seed of each condition.
 
-    By condition and kind of output: each method's `errors` from the truth, the `noise` variance, calibration's
-    `interval_scores`, and its `ratios` to each other method. The paper's method costs the most, so it is run on
-    the scalars of the first `paper` series only.
+    By condition and kind of output: each method's `errors` from the truth, the `noise` variance,
+    calibration's `interval_scores`, and its `ratios` to each other method. The paper's method costs the most,
+    so it is run on the scalars of the first `paper` series only.
     """
     if unknown := [condition for condition in seeds if condition not in CONDITIONS]:
         raise InputError(f"There is no condition {unknown[0]!r}; choose from {list(CONDITIONS)}.")

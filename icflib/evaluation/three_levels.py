@@ -12,6 +12,8 @@ from typing import Any
 
 import numpy as np
 
+from icflib.data.dataset import Dataset
+from icflib.emulator.fitting import emulate
 from icflib.evaluation.trials import Trial, ratio
 from icflib.model.base import Model
 from icflib.model.metrics import coverage, mse
@@ -19,25 +21,30 @@ from icflib.physics import gaps, implosion
 from icflib.runtime import in_order
 from icflib.transfer.adaptation import adapt
 
-MIDDLE_RUNS, MIDDLE_SEEDS = 60, 2_000_000
+CHEAP_RUNS, MIDDLE_RUNS = 2000, 120
 LEVEL_PATHS = ("cheap runs, then shots", "cheap runs, then middle runs", "all three")
 
 
-def _trial(base: Model, seed: int) -> list[tuple[float, float]]:
-    trial, scalars = Trial("campaign", 9, seed), base.scaling.groups()["scalars"]
-    varied = {name: ends for name, ends in implosion.BOUNDS.items() if name not in gaps.FIXED}
-    _, runs = gaps.experiments("physics", MIDDLE_RUNS, seed + MIDDLE_SEEDS, varied)
-    middle = adapt(base, runs, validate=False)
-    models = [adapt(base, trial.train, validate=False), middle, adapt(middle, trial.train, validate=False)]
-    truth, measured = trial.truth[trial.shots :], trial.measured[trial.shots :]
-    predictions = [model.predict(truth, scalars) for model in models]
-    return [
-        (np.mean([*mse(p, truth).values()]), np.mean([*coverage(p, measured).values()])) for p in predictions
-    ]
+def _scalars(data: Dataset) -> Dataset:
+    outputs, errors = ({k: x for k, x in part.items() if x.ndim == 1} for part in (data.outputs, data.errors))
+    return Dataset(data.inputs, outputs, errors, synthetic=True)
 
 
-def three_levels(base: Model, seeds: Sequence[int], executor: Executor | None = None) -> dict[str, Any]:
+def _trial(cheap: Model, middle: Model, seed: int) -> list[tuple[float, float]]:
+    trial = Trial("campaign", 9, seed)
+    shots, truth, measured = map(_scalars, (trial.train, trial.truth[9:], trial.measured[9:]))
+    models = [adapt(cheap, shots, validate=False), middle, adapt(middle, shots, validate=False)]
+    scores = [(mse(p, truth), coverage(p, measured)) for p in (model.predict(truth) for model in models)]
+    return [(float(np.mean([*e.values()])), float(np.mean([*held.values()]))) for e, held in scores]
+
+
+def three_levels(seeds: Sequence[int], executor: Executor | None = None) -> dict[str, Any]:
     """Each path's scalar `error` and `held` share, and the `ratio` of errors with and without the middle."""
-    errors, shares = np.transpose([row for _, row in in_order(partial(_trial, base), seeds, executor)])
+    varied = {name: ends for name, ends in implosion.BOUNDS.items() if name not in gaps.FIXED}
+    cheap = emulate(_scalars(implosion.simulations(CHEAP_RUNS)), device="cpu")
+    middle = adapt(cheap, _scalars(gaps.experiments("physics", MIDDLE_RUNS, 0, varied)[1]), validate=False)
+    errors, shares = np.transpose(
+        [row for _, row in in_order(partial(_trial, cheap, middle), seeds, executor)]
+    )
     paths = {name: {"error": e.mean(), "held": s.mean()} for name, e, s in zip(LEVEL_PATHS, errors, shares)}
     return {"paths": paths, "ratio": ratio(errors[2], errors[0])}

@@ -155,7 +155,7 @@ def _diagnose_with_release(capsule: dynamics.Capsule, image: bool) -> dict[str, 
 
 
 def _diagnose_with_poor_detectors(capsule: dynamics.Capsule, image: bool) -> dict[str, np.ndarray]:
-    """The implosion is as simulated. Counters saturate, clocks are late, and the camera is blurred and turned."""
+    """The implosion is as simulated, but counters saturate, clocks are late, and the camera is askew."""
     from scipy import ndimage
 
     outputs = implosion.diagnose(capsule, image=image)

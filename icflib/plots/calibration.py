@@ -32,7 +32,7 @@ from icflib.transfer.protocols import Split
 def prior_and_posterior(
     x: np.ndarray, curves: Mapping[str, np.ndarray], simulated: np.ndarray, truth: np.ndarray, shots: Dataset
 ) -> Figure:
-    """A panel for each set of plausible `curves` `(draws, len(x))`, in a problem of one input and one output."""
+    """A panel for each set of plausible `curves` `(draws, len(x))`, with one input and one output."""
     ((along, fired),), ((name, measured),) = shots.inputs.items(), shots.outputs.items()
     title = "Calibration in one dimension"
     figure, axes = panels(len(curves), height=2.8, title=title, synthetic=True, sharey=True)

@@ -50,10 +50,10 @@ def adapt(
 ) -> Any:
     """Correct `surrogate`, which may be any `Model`, with `shots`. docs/calibration.md has the details.
 
-    `auto` infers shifts of the inputs, a discrepancy of the outputs, and the inputs that the shots lack, whose
-    priors `unmeasured` may give. Without `discrepancy` it infers only the last. It sets aside a measurement
-    that the others rule out, unless its shot is `trusted`. If `validate`, it also refits without each shot to
-    report its error; that changes no prediction.
+    `auto` infers shifts of the inputs, a discrepancy of the outputs, and the inputs that the shots lack,
+    whose priors `unmeasured` may give. Without `discrepancy` it infers only the last. It sets aside a
+    measurement that the others rule out, unless its shot is `trusted`. If `validate`, it also refits without
+    each shot to report its error; that changes no prediction.
 
     `graph` is the method of Olson et al., for a transformer: it fine-tunes with the setting of `grid` that
     has the least smoothed validation error. `minimum` does not smooth. A function `method(model, shots)` is
@@ -120,8 +120,8 @@ def check(
     directions = len(scaling.inputs) + sum(bool(own.shape) for own in scaling.fields.values())
     if len(shots) > MAX_SHOTS or len(shots) * directions > MAX_UNKNOWNS:
         raise InputError(
-            f"{len(shots):,} shots and {directions} inputs, signals and images are too many to calibrate: the "
-            f'limits are {MAX_SHOTS} shots, and {MAX_UNKNOWNS:,} for the product. Use method="graph".'
+            f"{len(shots):,} shots and {directions} inputs, signals and images are too many to calibrate: "
+            f'the limits are {MAX_SHOTS} shots, and {MAX_UNKNOWNS:,} for the product. Use method="graph".'
         )
     if (
         count := sum(len(shots) if own["per_shot"] else 1 for own in absent.priors.values())

@@ -51,7 +51,7 @@ def check_output_units(base: Model, shots: Dataset) -> list[str]:
 
 def _judged(scaling: Scaling, shots: Dataset, name: str, factors: np.ndarray) -> list[str]:
     """Stop, or return a note, if most shots are off by about one factor."""
-    # `read` leaves notes, and lends the shots any unit that they lack; it lists declared ones in `same_units`.
+    # `read` leaves notes, and lends the shots any unit that they lack. Declared ones are in `same_units`.
     declared = name in shots.units and name in scaling.units and not shots.notes
     if name in shots.same_units or declared or not len(factors):
         return []
@@ -64,7 +64,7 @@ def _judged(scaling: Scaling, shots: Dataset, name: str, factors: np.ndarray) ->
     )
     if abs(middle) > np.log(REFUSED):
         raise InputError(
-            f"{fault}, so it seems to be in other units. Give its unit for both the simulations and the shots "
-            f"or, if the values are right, list it under `same_units`."
+            f"{fault}, so it seems to be in other units. Give its unit for both simulations and shots "
+            "or, if the values are right, list it under `same_units`."
         )
     return [f"{fault}. Check its unit: the factor is being learned as a bias of the simulations."]

@@ -50,7 +50,7 @@ class Unmeasured:
         for name in absent:
             if name in scaling.encodings:
                 raise InputError(
-                    f"The shots lack {name!r}. Only a number can be inferred, so give its nominal signal or label."
+                    f"The shots lack {name!r}. Only a number can be inferred, so give its signal or label."
                 )
             found.nominal[name], found.std[name], found.priors[name] = _prior(
                 scaling.inputs[name], beliefs.get(name, {})

@@ -89,7 +89,7 @@ class CalibratedModel(Model):
         }
 
     def _base_errors(self, at: Evaluation) -> tuple[Tensor, dict[str, tuple[Tensor, Tensor]]]:
-        """Where the base is evaluated; its error's variance there, and by how much that exceeds the shots'."""
+        """Where the base is evaluated; its error's variance there, and the excess over that at the shots."""
         u, found = self.simulation.moved(at.inputs[0], at.shifts).to(self.device), {}
         for name, spread in self.base.spread_at(u, list(at.fields)).items():
             variance = spread.model.double().nan_to_num().square().reshape(len(spread.model), -1)

@@ -147,7 +147,7 @@ class CalibrationProblem:
     ) -> tuple[Accounts, Tensor]:
         """Draws of θ `(draws, shots, inputs)`, the first of which go with the accounts that are returned.
 
-        The accounts were sampled with θ linearised, so each is divided by the probability that it had then.
+        The accounts were sampled with θ linearised, so each is divided by its probability then.
         """
         free, before = len(self.parameters.names), Evidence(self.linear, accounts).of_patterns()
         variances, scatter = accounts.variances.clone(), accounts.scatter.clone()

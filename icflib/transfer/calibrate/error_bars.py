@@ -15,7 +15,7 @@ MOST = 20_000  # values that the fit looks at
 
 @dataclass
 class ErrorBars:
-    """variance = a + b |y| + c y², in units of `size`: a fixed error, counting statistics and a percentage."""
+    """variance = a + b |y| + c y², in units of `size`: a fixed error, counting noise and a percentage."""
 
     coefficients: Tensor
     size: float

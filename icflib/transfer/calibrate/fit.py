@@ -122,7 +122,7 @@ class Fit:
         return errors, scatter
 
     def variances(self, at: Evaluation) -> dict[str, tuple[Tensor, Tensor]]:
-        """Each field's variance `(N, values)`: of the functions, and from shot to shot beyond the error bars."""
+        """Each field's variance `(N, values)`: of the functions, and the scatter beyond the error bars."""
         (errors, scatter), found = self.errors(at), {}
         scatter = scatter.mean(0)
         for name in at.fields:

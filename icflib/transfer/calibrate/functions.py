@@ -44,7 +44,7 @@ class Functions:
             accounts.features(places),
             accounts.envelope(places).mT,
         )
-        directions, coupled, n = shots.jacobian.shape[2], evidence.weights.shape[1], y.shape[2]
+        directions, coupled = shots.jacobian.shape[2], evidence.weights.shape[1]
         variances = accounts.variances
 
         def weights(solved: Tensor, rows: slice) -> Tensor:

@@ -157,7 +157,8 @@ def _notes(outliers: list[dict], strays: dict[str, str]) -> list[str]:
             f"{e['output']!r} by {e['standard deviations']:.0f} standard deviations" for e in own
         )
         fate = (
-            f"It is left out of the fit, and intervals near it are wider. If it is right, list {shot!r} under `trusted`."
+            "It is left out of the fit, and intervals near it are wider. "
+            f"If it is right, list {shot!r} under `trusted`."
             if own[0]["set aside"]
             else "So many outputs are no slip, so it is kept: check its inputs, or suspect new physics."
         )

@@ -1,7 +1,7 @@
 """The posterior of the inputs that the shots lack, by sequential Monte Carlo.
 
 Nothing is linearised in them: the simulation is evaluated at every proposal, and the shifts and the
-discrepancy are integrated out. The sampler works on standard normal numbers, which the priors map into bounds.
+discrepancy are integrated out. The sampler moves standard normal numbers, which the priors map into bounds.
 """
 
 from __future__ import annotations

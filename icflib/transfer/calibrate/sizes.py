@@ -1,7 +1,7 @@
 """The prior over accounts of the gap: how large each kind of term is likely to be.
 
-Every size is log-normal, and is a product of factors: one common to all outputs, one for its function, one for
-its kind, and one of its own. So the outputs learn from each other, and one kind often outweighs the rest.
+Every size is log-normal, and is a product of factors: one common to all outputs, one for its function, one
+for its kind, and one of its own. So outputs learn from each other, and one kind often outweighs the rest.
 docs/calibration.md says how the figures were chosen.
 """
 
@@ -65,7 +65,8 @@ class SizePrior:
         shapes = {
             "common": (3,), "own": (functions,), "kinds": (2, kinds), "own kinds": (functions, kinds),
             "relevance": (length,), "length": (1,), "onsets": (ONSETS, 2 + length),
-            "exponents": (1 + functions,), "trend": (length,), "trust": (1,), "unrest": (self.shots,), "base": (1 + functions,),
+            "exponents": (1 + functions,), "trend": (length,), "trust": (1,),
+            "unrest": (self.shots,), "base": (1 + functions,),
         }  # fmt: skip
         return {name: torch.Size(shape) for name, shape in shapes.items()}
 
