@@ -6,7 +6,7 @@ channels:
   - conda-forge
   - nodefaults
 dependencies:
-  - python>=3.11,<3.15
+  - python=3.14
   - pytorch>=2.11
   - numpy>=2
   - scipy>=1.15
