@@ -3,8 +3,6 @@
 Notebooks take their names from a few such modules, so that files can move without breaking them.
 """
 
-from __future__ import annotations
-
 import re
 from collections import defaultdict
 from collections.abc import Callable

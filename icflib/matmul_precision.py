@@ -1,7 +1,5 @@
 """Faster float32 matrix products, for the length of a `with` block."""
 
-from __future__ import annotations
-
 import threading
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager

@@ -1,7 +1,5 @@
 """Linear centred kernel alignment (Kornblith et al., ICML 2019)."""
 
-from __future__ import annotations
-
 from collections.abc import Hashable, Sequence
 
 import numpy as np

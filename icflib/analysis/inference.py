@@ -1,7 +1,5 @@
 """`infer`: the posterior of a model's inputs, given what one shot measured."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from copy import copy
 from dataclasses import dataclass

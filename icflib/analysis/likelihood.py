@@ -6,8 +6,6 @@ The model's error is Student's t, correlated between values as the model's own d
 held as a few columns F and a diagonal, so that a likelihood costs time in proportion to the values.
 """
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 
 import numpy as np

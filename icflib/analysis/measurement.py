@@ -1,7 +1,5 @@
 """One measured output, and the detector that stands between it and a model's prediction."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
 from typing import Any

@@ -1,7 +1,5 @@
 """A mixture of normal or Student's t densities, fitted to points by expectation-maximisation."""
 
-from __future__ import annotations
-
 from typing import Any, Self
 
 import numpy as np

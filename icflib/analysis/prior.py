@@ -5,8 +5,6 @@ model's posterior: its own quantiles give its spread, and a normal mixture, fitt
 posterior's samples, gives the way in which several such numbers go together (their copula).
 """
 
-from __future__ import annotations
-
 import warnings
 from collections.abc import Mapping
 from dataclasses import replace

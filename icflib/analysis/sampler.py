@@ -4,8 +4,6 @@ Half of the steps are differential evolution. The others draw from a mixture fit
 crosses between modes and follows curved ridges.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass
 

@@ -1,7 +1,5 @@
 """Sobol indices: the share of each output's variance that each input causes."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any

@@ -1,7 +1,5 @@
 """Saved progress, which is reused only for the same job on the same code."""
 
-from __future__ import annotations
-
 import time
 from pathlib import Path
 from typing import Any

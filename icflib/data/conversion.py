@@ -1,7 +1,5 @@
 """Put a dataset in the units, and on the axes, of another dataset or of a model."""
 
-from __future__ import annotations
-
 import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import replace

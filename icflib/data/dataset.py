@@ -1,7 +1,5 @@
 """Named inputs and outputs of simulations or shots, in physical units."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
@@ -38,7 +36,7 @@ def is_number(value: Any) -> bool:
     """Whether one value is a number, or text that spells one."""
     try:
         float(value)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         return False
     return True
 

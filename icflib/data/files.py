@@ -4,8 +4,6 @@ A file holds a tree of mappings, lists, arrays and JSON values. Arrays are HDF5 
 `/arrays`; the rest is one JSON text, `/tree`, in which `{"array": n}` stands for an array.
 """
 
-from __future__ import annotations
-
 import hashlib
 import json
 import os
@@ -140,7 +138,7 @@ def header(path: str | Path) -> dict[str, Any]:
             )
         try:
             return {"kind": file.attrs["icflib_kind"], **json.loads(file["about"][()])}
-        except (ValueError, TypeError):
+        except ValueError, TypeError:
             raise InputError(f"{path} is damaged: its header cannot be read.") from None
 
 
@@ -152,7 +150,7 @@ def load(path: str | Path, kind: str) -> Any:
         try:
             tree = _restore(json.loads(file["tree"][()]), file["arrays"], lazy=kind == "dataset")
             whole = digest(tree) == json.loads(file["about"][()])["digest"]
-        except (KeyError, ValueError, TypeError):
+        except KeyError, ValueError, TypeError:
             whole = False
     if not whole:
         raise InputError(f"{path} is damaged: its contents do not match their recorded hash.")

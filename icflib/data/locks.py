@@ -4,8 +4,6 @@ The lock is a marker file that its holder touches every second. A holder that wa
 to a process on the same machine, and after `LEASE` seconds to one on any other, such as a requeued job.
 """
 
-from __future__ import annotations
-
 import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager

@@ -1,7 +1,5 @@
 """The one check of the points at which a model is asked, or a simulator run."""
 
-from __future__ import annotations
-
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 

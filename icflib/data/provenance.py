@@ -1,7 +1,5 @@
 """Hashes of the code and the data behind a result, which change only with what can affect it."""
 
-from __future__ import annotations
-
 import ast
 import hashlib
 import sys
@@ -41,7 +39,7 @@ def _statements(path: Path) -> str:
     """A hash of a file of code without its comments, docstrings and layout."""
     try:
         tree = ast.parse(path.read_bytes())
-    except (OSError, SyntaxError):
+    except OSError, SyntaxError:
         return ""
     for node in ast.walk(tree):
         if isinstance(node, ast.Module | ast.ClassDef | ast.FunctionDef) and ast.get_docstring(node):

@@ -1,7 +1,5 @@
 """Move signals and images to another grid: average what is finer, and leave gaps unmeasured."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 import numpy as np

@@ -1,7 +1,5 @@
 """From physical units to the 0-1 values that models learn, and back. Fitted on simulations only."""
 
-from __future__ import annotations
-
 import dataclasses
 from collections.abc import Collection, Mapping
 from dataclasses import asdict, dataclass, replace

@@ -1,7 +1,5 @@
 """Signals and images that are too large to load, and so stay in their HDF5 file."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from math import prod

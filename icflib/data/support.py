@@ -5,8 +5,6 @@ its nearest simulation is further away than nearly any simulation's own nearest 
 many dimensions that says little, so a point is also far if it lies well beyond them along one of those axes.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Read and write plain tables: named columns of numbers or text."""
 
-from __future__ import annotations
-
 import csv
 import re
 from collections.abc import Mapping, Sequence

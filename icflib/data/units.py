@@ -1,7 +1,5 @@
 """Convert between declared units, with pint."""
 
-from __future__ import annotations
-
 import re
 from functools import cache
 from typing import Any

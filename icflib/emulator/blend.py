@@ -7,8 +7,6 @@ A candidate's "guesses" are `(3, runs, columns)`. Each run is predicted in three
 - FITTED, by the whole ensemble, which has seen it. With the last, these errors tell how much is noise.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 import numpy as np

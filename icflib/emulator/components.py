@@ -1,7 +1,5 @@
 """One field as a few principal components, also where some of its values are missing."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np

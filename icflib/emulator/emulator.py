@@ -1,7 +1,5 @@
 """A fitted emulator: a linear trend, plus small networks, plus Gaussian processes. `fitting` makes one."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property

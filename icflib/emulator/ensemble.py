@@ -4,8 +4,6 @@ The optimiser is SOAP (Vyas et al., arXiv:2409.11321): Adam in the eigenbases of
 covariances. On networks this small the eigenvectors cost little, and it converges far faster than Adam.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 

@@ -9,8 +9,6 @@
 The networks learn from every run. Everything else uses at most `MOST_SCORED` runs, so its cost is bounded.
 """
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import replace
 from math import inf, nan

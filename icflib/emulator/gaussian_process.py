@@ -8,8 +8,6 @@ the targets share the kernel. The leave-one-out formulas are those of Rasmussen 
 Processes for Machine Learning (2006), chapter 5.
 """
 
-from __future__ import annotations
-
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property

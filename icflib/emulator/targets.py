@@ -1,7 +1,5 @@
 """What an emulator learns: the scaled outputs of distinct runs, as the columns of one matrix."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import accumulate

@@ -10,8 +10,6 @@
 - r is the mean squared held-out error of a label that has too few runs to set a level of its own.
 """
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any

@@ -1,7 +1,5 @@
 """Emulators in files of format version 1, which have other error bars and keep them."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any

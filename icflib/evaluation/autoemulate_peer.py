@@ -1,7 +1,5 @@
 """The default emulator against AutoEmulate, which is an optional extra."""
 
-from __future__ import annotations
-
 import time
 from pathlib import Path
 from typing import Any

@@ -1,7 +1,5 @@
 """The experiments of Olson et al., and their claims as ratios of errors."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from concurrent.futures import Executor
 from dataclasses import replace

@@ -1,7 +1,5 @@
 """BoTorch's constrained log expected improvement on a design problem. BoTorch is an optional extra."""
 
-from __future__ import annotations
-
 import warnings
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Synthetic design problems whose true optimum is known: maximise one output, with limits on others."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cache, cached_property

@@ -1,7 +1,5 @@
 """Synthetic series of shots that test the stated odds, and the choice of informative shots."""
 
-from __future__ import annotations
-
 import warnings
 from collections.abc import Mapping, Sequence
 from functools import cache

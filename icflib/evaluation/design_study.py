@@ -3,8 +3,6 @@
 Each writes `outputs/design/NAME.json`, and goes on from its last finished seed if it was interrupted.
 """
 
-from __future__ import annotations
-
 import json
 import sys
 import time

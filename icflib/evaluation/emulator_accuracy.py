@@ -8,8 +8,6 @@ What RESULTS.json already holds is not measured again.
 The rivals need only names that version 0.2.0 has, so this file can be run against that version too.
 """
 
-from __future__ import annotations
-
 import argparse
 import json
 import time

@@ -1,7 +1,5 @@
 """Time the main jobs on a GPU: `python -m icflib.evaluation.gpu_benchmark FILE.json`."""
 
-from __future__ import annotations
-
 import json
 import sys
 import time

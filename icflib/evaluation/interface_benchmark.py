@@ -1,7 +1,5 @@
 """Time each feature as a user meets it: in a new process, from Python, papermill and the command line."""
 
-from __future__ import annotations
-
 import json
 import os
 import shutil

@@ -1,7 +1,5 @@
 """Does `model.posterior` hold the truth? Trials on synthetic shocks in a material that is known."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from concurrent.futures import Executor
 from functools import partial

@@ -1,7 +1,5 @@
 """Rehearsals of inference on our own simulators, where the truth is known. All is synthetic."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from icflib.analysis.inference import infer

@@ -1,7 +1,5 @@
 """Calibration against the multi-fidelity kriging of SMT, which is an optional extra."""
 
-from __future__ import annotations
-
 import time
 import warnings
 from collections.abc import Sequence

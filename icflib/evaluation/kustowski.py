@@ -4,8 +4,6 @@ An autoencoder learns the outputs, and another network maps the inputs to its la
 the transformer's own sweep, and so has the same folds, losses, rates, epochs and corrections.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import pairwise

@@ -1,7 +1,5 @@
 """Time pretraining and prediction against the stock network, and reading from disk against memory."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Mapping
 from dataclasses import replace

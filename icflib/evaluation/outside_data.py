@@ -4,8 +4,6 @@ Their keys are `in/NAME` and `out/NAME`, and any `err/NAME` (one standard deviat
 and `group` (shots that are not independent share a number).
 """
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple

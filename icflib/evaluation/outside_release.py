@@ -4,8 +4,6 @@ mkdir old && git archive dcf3c59 icflib | tar -x -C old
 PYTHONPATH=old python icflib/evaluation/outside_release.py TASKS outputs/tasks/version-0.2.0.json
 """
 
-from __future__ import annotations
-
 import json
 import sys
 from concurrent.futures import ProcessPoolExecutor

@@ -1,7 +1,5 @@
 """The default path on outside tasks, beside the controls, the paper's method and SMT's kriging."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from concurrent.futures import Executor
 from functools import partial
@@ -107,7 +105,7 @@ def score_split(job: tuple[Task, Model, int, int], smt: bool = False) -> Scores:
         simulated = Dataset(both.inputs, base.predict(both).mean, axes=both.axes)
         try:
             scores[KRIGING] = error(kriging(base.scaling, shots[train], simulated))
-        except (ValueError, np.linalg.LinAlgError, RuntimeError):  # it found no fit, so the split is left out
+        except ValueError, np.linalg.LinAlgError, RuntimeError:  # it found no fit, so the split is left out
             scores[KRIGING] = {"error": np.nan}
     return scores
 

@@ -3,8 +3,6 @@
 It defines what the sweep must return, and is the baseline for its speed. Nothing else uses it.
 """
 
-from __future__ import annotations
-
 import copy
 from collections.abc import Sequence
 from dataclasses import replace

@@ -3,8 +3,6 @@
 python -m icflib.evaluation.sampling_aim outputs/aim [GAP ...]
 """
 
-from __future__ import annotations
-
 import json
 import sys
 import warnings

@@ -1,7 +1,5 @@
 """Sampling methods scored on the same test runs. Each result is checkpointed, so a study resumes."""
 
-from __future__ import annotations
-
 import json
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence

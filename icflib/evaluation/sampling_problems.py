@@ -1,7 +1,5 @@
 """The problems on which sampling methods are compared. Their data are synthetic."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass

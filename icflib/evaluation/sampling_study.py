@@ -3,8 +3,6 @@
 python -m icflib.evaluation.sampling_study params/xrts.yaml outputs/xrts --workers 8
 """
 
-from __future__ import annotations
-
 import argparse
 import json
 import multiprocessing

@@ -3,8 +3,6 @@
 It defines what the network must compute, and is the baseline for its speed. Nothing else uses it.
 """
 
-from __future__ import annotations
-
 import copy
 
 import torch

@@ -1,7 +1,5 @@
 """The time from a study file of a user's own tables to its report."""
 
-from __future__ import annotations
-
 import subprocess
 import sys
 import tempfile

@@ -1,7 +1,5 @@
 """Time the sweep against the plain loop, and against the machine's matrix product."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from functools import partial
 from itertools import cycle

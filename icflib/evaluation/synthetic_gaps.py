@@ -1,7 +1,5 @@
 """Calibration against the paper's method and the controls, on fresh series of synthetic shots."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from concurrent.futures import Executor
 from functools import partial

@@ -3,8 +3,6 @@
 The middle level has the mix that the cheap runs lack. The shots have shifted inputs and noise as well.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from concurrent.futures import Executor
 from functools import partial

@@ -1,7 +1,5 @@
 """Independent synthetic campaigns on the built-in implosion, and how to compare methods on them."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass, field

@@ -1,7 +1,5 @@
 """The one interface of surrogates, adapted models and emulators."""
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import is_dataclass

@@ -1,7 +1,5 @@
 """Scores of any model on any data. All but `coverage` are taken after any logarithm."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 
 import numpy as np

@@ -1,7 +1,5 @@
 """What measurements say of some inputs or parameters, as joint samples."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any

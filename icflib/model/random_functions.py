@@ -1,7 +1,5 @@
 """Smooth random functions, as sums of waves (random Fourier features; Rahimi and Recht, 2007)."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 
 import numpy as np

@@ -4,8 +4,6 @@ Each kind maps `size` coordinates of the unit cube to `width` columns of a matri
 to the values that users see. A fixed input has no coordinate.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple

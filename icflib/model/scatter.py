@@ -1,7 +1,5 @@
 """How the inputs that are delivered differ, from shot to shot, from those that were asked for."""
 
-from __future__ import annotations
-
 import warnings
 from collections.abc import Mapping
 from typing import Any

@@ -5,8 +5,6 @@ Measuring x lowers a Gaussian variance at r by cov(x, r)^2 / var(x), whatever th
 conditioned on those before it, which keeps it diverse.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 import torch

@@ -1,7 +1,5 @@
 """Synthetic experiments that differ from the implosion simulations in known ways. See docs/implosion.md."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial

@@ -4,8 +4,6 @@ The pulse heats a hohlraum, whose X-rays ablate the capsule. Its foot sets the f
 the shell's speed. From deceleration on, the implosion is that of `icflib.physics.implosion`.
 """
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, NamedTuple

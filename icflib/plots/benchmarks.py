@@ -1,7 +1,5 @@
 """Speed ratios beside their goals."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 
 from icflib.plots.style import BLUE, INK, ORANGE, Figure, log_axis, panels

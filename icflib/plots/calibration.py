@@ -1,7 +1,5 @@
 """Figures of calibration, of its intervals, and of ratios between methods."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any

@@ -1,7 +1,5 @@
 """Figures of simulations, shots and predictions."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Figures of designs and their odds."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from typing import Any
 

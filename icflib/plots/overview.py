@@ -1,7 +1,5 @@
 """The headline figures, from the summaries of the full-size studies."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from typing import Any
 

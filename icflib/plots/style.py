@@ -1,7 +1,5 @@
 """The one look of every figure. The user's own matplotlib settings are left as they are."""
 
-from __future__ import annotations
-
 import io
 from collections.abc import Callable, Mapping
 from math import ceil

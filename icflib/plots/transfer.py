@@ -1,7 +1,5 @@
 """Figures of the sweep and of selection."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 
 import numpy as np

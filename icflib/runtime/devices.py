@@ -1,7 +1,5 @@
 """The device to compute on: whether it works, how much room it has, and when it is worth using."""
 
-from __future__ import annotations
-
 import os
 import shlex
 import subprocess
@@ -39,7 +37,7 @@ def choose_device(name: str | torch.device = "auto") -> torch.device:
         name = "cuda" if _cuda_starts() or torch.cuda.device_count() or _cards() else "cpu"
     try:
         device = torch.device(name)
-    except (RuntimeError, TypeError):
+    except RuntimeError, TypeError:
         device = None
     if device is None or device.type not in ("cpu", "cuda"):
         raise InputError(f"Unknown device {name!r}; use auto, cpu, cuda or cuda:N.")
@@ -105,7 +103,7 @@ def _listed() -> list[Card]:
         lines = subprocess.run(command, capture_output=True, text=True, check=True, timeout=30).stdout
         rows = [line.rsplit(", ", 2) for line in lines.splitlines()]
         return [Card(name, int(driver.split(".")[0]), float(capability)) for name, driver, capability in rows]
-    except (OSError, subprocess.SubprocessError, ValueError):
+    except OSError, subprocess.SubprocessError, ValueError:
         return []
 
 

@@ -3,8 +3,6 @@
 Python needs about 10 microseconds to launch a kernel, and most of ours run in less.
 """
 
-from __future__ import annotations
-
 import threading
 from collections import Counter
 from collections.abc import Callable, Sequence

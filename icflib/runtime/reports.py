@@ -1,7 +1,5 @@
 """Progress and time estimates, for a person or for a batch log."""
 
-from __future__ import annotations
-
 import os
 import sys
 import threading

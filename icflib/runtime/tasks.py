@@ -5,8 +5,6 @@ number than ours. So tasks and results travel as bytes, with their tensors on th
 them puts those that were on a GPU onto their own.
 """
 
-from __future__ import annotations
-
 import io
 import pickle
 from collections import deque

@@ -5,8 +5,6 @@ take microseconds, so splitting them gains little. And if another process takes 
 waits for the thread that lost it. Whole pieces of work on one thread each never wait.
 """
 
-from __future__ import annotations
-
 import ctypes
 import threading
 from collections.abc import Callable, Iterable, Iterator

@@ -5,8 +5,6 @@ finished and the pending runs. Each reference point is weighted by how much larg
 variance the leave-one-out errors near it were.
 """
 
-from __future__ import annotations
-
 from collections.abc import Collection
 from dataclasses import dataclass
 

@@ -5,8 +5,6 @@ The first such death is taken for a job that was killed. After the second, the r
 in which a crash is only a failed run; and once one has crashed there, so does every run.
 """
 
-from __future__ import annotations
-
 import math
 import tempfile
 import time

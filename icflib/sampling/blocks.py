@@ -1,7 +1,5 @@
 """The block division of Chowdhury and Kasim (2019, section 2): each axis of the unit cube is halved."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Calling a user's simulator so that whatever goes wrong becomes the reason for one failed run."""
 
-from __future__ import annotations
-
 import importlib
 import math
 import os

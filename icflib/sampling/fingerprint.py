@@ -5,8 +5,6 @@ those import. Comments, docstrings and the rest of the script, such as the budge
 values that the code computes, since a job's number or a scratch folder differs at every launch.
 """
 
-from __future__ import annotations
-
 import ast
 import dis
 import hashlib
@@ -100,7 +98,7 @@ def _parsed(source: str | bytes) -> ast.Module:
     """The syntax tree, without docstrings."""
     try:
         tree = ast.parse(source)
-    except (SyntaxError, ValueError):
+    except SyntaxError, ValueError:
         return ast.Module([], [])
     for node in ast.walk(tree):
         if isinstance(node, (ast.Module, *DEFINITIONS)) and ast.get_docstring(node) is not None:
@@ -160,7 +158,7 @@ def _sources(name: str) -> list[Path]:
     """The files of a top-level module or package, if it is the user's own. It is not run."""
     try:
         spec = importlib.util.find_spec(name)
-    except (ImportError, ValueError):
+    except ImportError, ValueError:
         return []
     folders = [Path(f) for f in (spec and spec.submodule_search_locations) or () if _is_users(f)]
     if spec and not folders and (spec.origin or "").endswith(".py") and _is_users(spec.origin or ""):

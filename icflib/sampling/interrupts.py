@@ -1,7 +1,5 @@
 """Stopping a batch of runs on Ctrl-C or SIGTERM: no finished result is lost, and no program lives on."""
 
-from __future__ import annotations
-
 import signal
 import socket
 import sys

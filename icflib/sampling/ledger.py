@@ -1,7 +1,5 @@
 """The record of a campaign's runs. docs/sampling.md describes how it is stored."""
 
-from __future__ import annotations
-
 import copy
 import math
 from collections import Counter

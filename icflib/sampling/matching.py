@@ -1,7 +1,5 @@
 """Which of a campaign's runs a told point is, when its inputs may have been rounded in an input deck."""
 
-from __future__ import annotations
-
 from decimal import Decimal
 
 import numpy as np

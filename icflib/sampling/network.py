@@ -5,8 +5,6 @@ widths, the channels in between and the activation are ours. Its text gives the 
 stride of 1, which cannot grow a signal; a stride of 2 with its paddings gives 4 -> 64 -> 126 -> 250 points.
 """
 
-from __future__ import annotations
-
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F

@@ -3,8 +3,6 @@
 The paper gives the loop, the three networks and the numbers of epochs. The rest of `Schedule` is ours.
 """
 
-from __future__ import annotations
-
 import copy
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field

@@ -1,7 +1,5 @@
 """From a campaign's runs so far to its next points: a Sobol start, then the acquisition rule."""
 
-from __future__ import annotations
-
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass

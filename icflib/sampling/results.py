@@ -1,7 +1,5 @@
 """Taking results into a ledger: whatever arrives is kept, and a finished run changes only on request."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace

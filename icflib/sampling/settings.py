@@ -1,7 +1,5 @@
 """Starting a campaign, and going on with one: what may change between launches, and what may not."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path

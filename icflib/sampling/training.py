@@ -1,7 +1,5 @@
 """From a campaign's finished runs to what its emulator learns."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import replace
 

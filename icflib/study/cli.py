@@ -1,7 +1,5 @@
 """The `icflib` command. Each command imports what it needs, so that help and errors come at once."""
 
-from __future__ import annotations
-
 import argparse
 import sys
 from collections.abc import Sequence

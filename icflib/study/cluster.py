@@ -1,7 +1,5 @@
 """An executor on Dask, which is an optional extra."""
 
-from __future__ import annotations
-
 import logging
 import os
 import threading

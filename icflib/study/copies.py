@@ -1,7 +1,5 @@
 """Users' copies of the notebooks and study files: making them, and noticing that they are out of date."""
 
-from __future__ import annotations
-
 import re
 import shutil
 import sys

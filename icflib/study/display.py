@@ -1,7 +1,5 @@
 """Computed sentences and tables for notebooks. Users' names stay text in both."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from dataclasses import dataclass
 from html import escape

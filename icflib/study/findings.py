@@ -1,7 +1,5 @@
 """What a report says first about the data and the surrogate: what looks wrong, and how wrong."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from typing import Any
 

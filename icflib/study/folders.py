@@ -1,7 +1,5 @@
 """Where a study's results go, so that no study replaces another's, or a file of the user's."""
 
-from __future__ import annotations
-
 import json
 import os
 from collections.abc import Iterator, Mapping
@@ -44,7 +42,7 @@ def _paths(study: Study, folder: Path) -> list[str]:
 def _owns(study: Study, folder: Path) -> bool:
     try:
         return bool(set(json.loads((folder / OWNER).read_bytes())) & set(_paths(study, folder)))
-    except (OSError, ValueError):
+    except OSError, ValueError:
         return False
 
 
@@ -96,7 +94,7 @@ def still_valid(study: Study, folder: Path) -> list[Path]:
         try:
             check(path, wanted)
             ending = json.loads(executed.read_bytes())["cells"][-1]["metadata"]["papermill"]["status"]
-        except (OSError, ValueError, KeyError):
+        except OSError, ValueError, KeyError:
             ending = None
         valid[executed] = (
             valid.get(executed, True) and ending == "completed" and header.get("study") == str(study.path)

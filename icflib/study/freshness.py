@@ -1,7 +1,5 @@
 """Whether a stored result still follows from the data, the parameters and the code that are here now."""
 
-from __future__ import annotations
-
 import hashlib
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path

@@ -1,7 +1,5 @@
 """Study files and notebook parameters. A notebook's typed `parameters` cell is the only declaration."""
 
-from __future__ import annotations
-
 import ast
 import difflib
 import json

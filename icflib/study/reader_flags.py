@@ -1,7 +1,5 @@
 """The options of `read` as command-line flags, for `icflib predict` and `icflib tell`."""
 
-from __future__ import annotations
-
 import argparse
 from pathlib import Path
 from typing import Any

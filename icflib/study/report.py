@@ -4,8 +4,6 @@ Its first screen has every warning, and the outputs of the cells tagged `summary
 A passage of prose tagged `optional` is left out, with its code, if that code showed nothing.
 """
 
-from __future__ import annotations
-
 import base64
 import json
 import re

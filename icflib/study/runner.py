@@ -1,7 +1,5 @@
 """Run a study's notebooks with papermill."""
 
-from __future__ import annotations
-
 import json
 import logging
 import os

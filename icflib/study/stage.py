@@ -1,7 +1,5 @@
 """What every notebook needs: checked parameters, and files that remember what they were made from."""
 
-from __future__ import annotations
-
 import ast
 import json
 import os

@@ -1,7 +1,5 @@
 """The summaries of the full-size studies, which come with the package."""
 
-from __future__ import annotations
-
 import json
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Which model of the simulations a study makes, and whether a stored one may stand in for it."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path

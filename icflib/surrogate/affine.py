@@ -4,8 +4,6 @@ Fine-tuning trains R copies of a layer at once. Each of its weights then has a f
 rows come in R equal groups, and each group meets its own weights.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import Any, NamedTuple
 

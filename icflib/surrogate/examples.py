@@ -1,7 +1,5 @@
 """Simulations as batches of tokens: from the device's memory or, if they are too many, from disk."""
 
-from __future__ import annotations
-
 import numpy as np
 import torch
 from torch import Tensor

@@ -1,7 +1,5 @@
 """The pretraining losses (Olson et al., eqs 2 to 4). NaN in a target means not measured."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 

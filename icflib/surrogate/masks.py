@@ -4,8 +4,6 @@ A mask is any function `(tokens, rows, generator) -> (rows, tokens.count)` boole
 where visible. `tokens.slices` gives the tokens of each name. Rows may show different numbers of tokens.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 
 import torch

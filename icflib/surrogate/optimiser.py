@@ -5,8 +5,6 @@ they leave. All the matrices of one shape go together, as a stack: one by one th
 than the steps saved.
 """
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from typing import Any
 

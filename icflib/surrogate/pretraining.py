@@ -1,7 +1,5 @@
 """`pretrain`: from simulations to a surrogate, with defaults that suit the data and the device."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial

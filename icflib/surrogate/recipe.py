@@ -1,7 +1,5 @@
 """The choices that `pretrain` makes when the caller leaves them open."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np

@@ -1,7 +1,5 @@
 """The pretrained model: one transformer for each α."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Self

@@ -1,7 +1,5 @@
 """Cut a run into tokens: one for each input or scalar, and one for each patch of a signal or image."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache

@@ -1,7 +1,5 @@
 """The loop that pretrains one network."""
 
-from __future__ import annotations
-
 import copy
 import math
 from collections.abc import Iterator, Sequence

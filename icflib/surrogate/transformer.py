@@ -3,8 +3,6 @@
 Shapes: B rows, T tokens, D width.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 

@@ -1,7 +1,5 @@
 """`adapt`: from any model of the simulator and a few shots to a model of the experiment."""
 
-from __future__ import annotations
-
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Executor

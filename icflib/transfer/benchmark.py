@@ -1,7 +1,5 @@
 """Time the whole fine-tuning study of Olson et al. on this machine."""
 
-from __future__ import annotations
-
 import time
 from collections.abc import Mapping
 from typing import Any

@@ -1,7 +1,5 @@
 """Score the selection rules and the controls on the test shots of every split."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 

@@ -1,7 +1,5 @@
 """What any adaptation has to beat. Each control maps a split to scaled guesses for its test shots."""
 
-from __future__ import annotations
-
 import numpy as np
 import torch
 from torch import Tensor

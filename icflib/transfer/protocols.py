@@ -1,7 +1,5 @@
 """Which shots train, which validate and which test."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from itertools import combinations
 from math import comb

@@ -4,8 +4,6 @@ For each field the kernel is constant + linear + squared-exponential + noise, on
 sizes and its length are at their posterior mode, under wide log-normal priors.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 

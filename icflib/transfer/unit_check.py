@@ -1,7 +1,5 @@
 """Notice a unit that nobody declared, such as cm against m, before it is learned as a bias."""
 
-from __future__ import annotations
-
 import numpy as np
 import torch
 

@@ -1,7 +1,5 @@
 """Inputs of the simulations that the shots do not record, such as preheat."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any

@@ -1,7 +1,5 @@
 """The next shot: the one that should perform best, or the one that should teach the model most."""
 
-from __future__ import annotations
-
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace

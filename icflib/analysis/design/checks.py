@@ -1,7 +1,5 @@
 """Checking designs with the simulator: run the optimum, add that run to the model, and search again."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any

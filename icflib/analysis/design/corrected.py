@@ -1,7 +1,5 @@
 """A model that has been told the results of a few more runs."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Self

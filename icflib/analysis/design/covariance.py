@@ -1,7 +1,5 @@
 """What shots would teach a model, from the covariance of its own error between points and outputs."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import replace
 

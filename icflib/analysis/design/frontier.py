@@ -6,8 +6,6 @@ the held-out errors, so their logarithm is fitted as a line along the goal's out
 Past the best run nothing has been tested, so there the spread also grows in proportion to the step.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 

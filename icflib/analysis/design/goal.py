@@ -4,8 +4,6 @@ The search needs both smooth and cheap, so it uses a few deliveries and their me
 has the odds of one design as `probability` gives them, and corrects the search's limits.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple

@@ -1,7 +1,5 @@
 """Where a design may lie, in a model's scaled inputs: within bounds, near simulations, shaped like them."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from typing import Any
 

@@ -1,7 +1,5 @@
 """The search for a design: screen random points, climb from the best, and allow for the optimiser's curse."""
 
-from __future__ import annotations
-
 import warnings
 from contextlib import suppress
 

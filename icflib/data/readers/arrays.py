@@ -1,7 +1,5 @@
 """A file of named arrays, and the formats that one library call reads. Nothing in a file is ever run."""
 
-from __future__ import annotations
-
 import io
 import re
 import tarfile

@@ -1,7 +1,5 @@
 """What the heading of a column of error bars says about them, and one standard deviation from that."""
 
-from __future__ import annotations
-
 import re
 import unicodedata
 from collections.abc import Sequence

@@ -1,7 +1,5 @@
 """Numbers as people and programs write them in a table's cells."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Collection, Sequence
 from contextlib import suppress

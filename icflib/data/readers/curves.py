@@ -1,7 +1,5 @@
 """A measured curve, whose columns are known by their order and need no names."""
 
-from __future__ import annotations
-
 import re
 from pathlib import Path
 from typing import Any

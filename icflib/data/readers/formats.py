@@ -1,7 +1,5 @@
 """Open a file by its suffix, or a folder of files, as a `Source`."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Callable, Collection
 from contextlib import suppress

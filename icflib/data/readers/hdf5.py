@@ -1,7 +1,5 @@
 """HDF5 and netCDF files, with their fill values, packing, units and coordinates."""
 
-from __future__ import annotations
-
 from collections.abc import Collection, Mapping
 from functools import partial
 from math import prod

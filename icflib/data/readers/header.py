@@ -1,7 +1,5 @@
 """Find a table's header, and make one label for each column from it."""
 
-from __future__ import annotations
-
 import re
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Sequence

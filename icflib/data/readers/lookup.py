@@ -1,7 +1,5 @@
 """Find each quantity in the main file or the files beside it, with one row for each run."""
 
-from __future__ import annotations
-
 import re
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -62,7 +60,7 @@ def _arranged(column: Column, place: Place, where: str) -> Column:
         column = replace(column, axes=(), unit=column.unit * (place.column is None))
     try:
         return _reshaped(column, arrange)
-    except (IndexError, ValueError, TypeError):
+    except IndexError, ValueError, TypeError:
         asked = place.model_dump(exclude_defaults=True)
         raise InputError(
             f"{where} has shape {column.values.shape}, which does not give rows as {asked}."

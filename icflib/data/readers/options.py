@@ -1,7 +1,5 @@
 """The options of `read`, as a study file gives them. docs/your-data.md describes each."""
 
-from __future__ import annotations
-
 from collections.abc import Collection
 from fnmatch import fnmatchcase
 from pathlib import Path

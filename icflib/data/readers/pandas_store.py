@@ -4,8 +4,6 @@
 every class and function replaced by one that only keeps its data.
 """
 
-from __future__ import annotations
-
 import io
 import pickle
 from typing import Any

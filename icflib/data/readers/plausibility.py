@@ -1,7 +1,5 @@
 """Notice shots whose values are so far from the simulations' that their units must differ."""
 
-from __future__ import annotations
-
 from collections.abc import Collection
 
 import numpy as np

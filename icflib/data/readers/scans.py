@@ -1,7 +1,5 @@
 """A scan that is stored as a grid, with a dimension for each input, as one row for each run."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from math import prod

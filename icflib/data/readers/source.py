@@ -1,7 +1,5 @@
 """What every kind of file has in common: labelled columns that are found by name."""
 
-from __future__ import annotations
-
 import difflib
 import re
 import unicodedata

@@ -1,7 +1,5 @@
 """Rows that sum up the rows above them, such as a mean or a total, and so are not runs."""
 
-from __future__ import annotations
-
 import re
 import warnings
 from collections.abc import Callable, Sequence
@@ -31,7 +29,7 @@ def _text(cell: str) -> str:
 def _number(row: list[str], index: int) -> float:
     try:
         return float(_text(row[index]))
-    except (ValueError, IndexError):
+    except ValueError, IndexError:
         return nan
 
 
@@ -53,7 +51,7 @@ def _agreement(row: list[str], index: int, statistics: np.ndarray, strict: bool)
     """Which statistics the cell shows, to its last digit. If `strict`, that digit must be a telling one."""
     try:
         digit = 10.0 ** int(Decimal(_text(row[index])).as_tuple().exponent)
-    except (InvalidOperation, ValueError, OverflowError):
+    except InvalidOperation, ValueError, OverflowError:
         return np.zeros(len(statistics), bool)
     tolerance = min(digit / 2, 0.05 * statistics[2]) if strict else digit / 2
     return np.abs(_number(row, index) - statistics) <= 1.001 * tolerance + 1e-12 * np.abs(statistics)

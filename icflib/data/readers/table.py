@@ -1,7 +1,5 @@
 """A table in a text file or a workbook. Every row with numbers in it is used, reported or refused."""
 
-from __future__ import annotations
-
 import re
 import warnings
 from collections import Counter

@@ -1,7 +1,5 @@
 """A text file as rows of cells, under each separator that it might have."""
 
-from __future__ import annotations
-
 import csv
 import re
 from collections.abc import Iterator

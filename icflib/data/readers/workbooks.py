@@ -1,7 +1,5 @@
 """xlsx workbooks as rows of text."""
 
-from __future__ import annotations
-
 import math
 import re
 from pathlib import Path

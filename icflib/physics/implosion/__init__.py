@@ -3,8 +3,6 @@
 It stands in for a radiation-hydrodynamics code, so all that it makes is synthetic. See docs/implosion.md.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping
 from functools import partial
 from numbers import Integral

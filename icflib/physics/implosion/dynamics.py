@@ -3,8 +3,6 @@
 Units are cgs, with temperatures in keV. docs/implosion.md gives the equations and their sources.
 """
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import NamedTuple

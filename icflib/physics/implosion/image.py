@@ -1,7 +1,5 @@
 """The equatorial X-ray camera: project an axisymmetric hot spot, blur it and sample it. Lengths in µm."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from icflib.physics.implosion import plasma

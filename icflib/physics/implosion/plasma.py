@@ -4,8 +4,6 @@ The hot spot is isobaric, with the conduction profile T = T0 (1 - x²)^(2/5) at 
 (after Betti et al., Phys. Plasmas 8, 5257 (2001)). Ions and electrons share one temperature.
 """
 
-from __future__ import annotations
-
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import beta, roots_legendre

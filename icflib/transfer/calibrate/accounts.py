@@ -6,8 +6,6 @@ Each unknown function (a shift, or a component's discrepancy) is a Gaussian proc
 scale factor, and others are rich. `sizes` has their prior.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass, fields
 from typing import Any, Self
 

@@ -15,8 +15,6 @@ where f is the model of the simulator, θ the inputs that the shots lack, s a sh
 4. Each account is conditioned on the shots (`functions`), and the model averages them (`calibrated`).
 """
 
-from __future__ import annotations
-
 from dataclasses import replace
 
 import torch

@@ -5,8 +5,6 @@ what they leave is split into *bands* from smooth to fine. So a smooth error is 
 fine detail is all noise.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np

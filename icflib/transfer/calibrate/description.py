@@ -1,7 +1,5 @@
 """From a shot's inputs to its description, on which its shifts and its discrepancy depend."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import torch

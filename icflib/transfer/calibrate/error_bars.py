@@ -1,7 +1,5 @@
 """The error bar of a new measurement, as a function of its value."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np

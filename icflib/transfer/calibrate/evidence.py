@@ -6,8 +6,6 @@ covariance of all of y Σ. It is factorised as it stands or, if there are more c
 through the shifts (Woodbury's identity), so no matrix is larger than the lesser count × shots on a side.
 """
 
-from __future__ import annotations
-
 import torch
 from torch import Tensor
 

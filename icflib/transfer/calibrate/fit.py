@@ -1,7 +1,5 @@
 """What calibration found, and the predictions that follow from it. All of it stays on the CPU."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property

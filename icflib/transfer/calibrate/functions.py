@@ -3,8 +3,6 @@
 A draw is a function from the prior, plus the correction that makes it fit the shots (Matheron's rule).
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import torch

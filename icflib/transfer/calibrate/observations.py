@@ -1,7 +1,5 @@
 """The shots as calibration sees them: components of what the shifted simulation leaves unexplained."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property

@@ -4,8 +4,6 @@ Suspects come from the leave-one-out errors of a first fit. A second fit leaves 
 finds all but impossible are set aside: they are reported, and the intervals near them widen.
 """
 
-from __future__ import annotations
-
 from collections import Counter
 from dataclasses import replace
 

@@ -4,8 +4,6 @@ Nothing is linearised in them: the simulation is evaluated at every proposal, an
 discrepancy are integrated out. The sampler moves standard normal numbers, which the priors map into bounds.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass
 

@@ -4,8 +4,6 @@ Many accounts are drawn from the prior and weighted by the probability of the sh
 Where the shots say so much that a few would take all the weight, Langevin dynamics moves them on.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import torch

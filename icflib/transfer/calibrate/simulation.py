@@ -4,8 +4,6 @@ There is a direction of shift for each numeric input. A signal or image adds a f
 scaled, moved or stretched along its axes, or blurred.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 

@@ -5,8 +5,6 @@ for its kind, and one of its own. So outputs learn from each other, and one kind
 docs/calibration.md says how the figures were chosen.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple

@@ -1,7 +1,5 @@
 """Calibration's check on itself: refit without some shots, and predict them."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from concurrent.futures import Executor
 from dataclasses import replace

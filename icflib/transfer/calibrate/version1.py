@@ -3,8 +3,6 @@
 Such a model is the surrogate at shifted inputs, plus a discrepancy, each averaged over M members.
 """
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from typing import Any, Self
 

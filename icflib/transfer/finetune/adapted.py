@@ -1,7 +1,5 @@
 """A surrogate with one fine-tuned layer for each kind of output."""
 
-from __future__ import annotations
-
 import copy
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace

@@ -1,7 +1,5 @@
 """The corrections of bias and spread that follow fine-tuning (Olson et al., eqs 6 and 7)."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 
 import torch

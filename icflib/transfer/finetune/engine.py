@@ -1,7 +1,5 @@
 """Fine-tune one layer in many runs at once, each with its own shots, loss and rate."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import groupby

@@ -1,7 +1,5 @@
 """The paper's method: select a setting by cross-validation, and fine-tune with it on all the shots."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from itertools import product

@@ -1,7 +1,5 @@
 """The fine-tuning settings of Olson et al., section 4.6."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
 from math import inf, prod
@@ -57,7 +55,7 @@ class Grid:
             given = getattr(self, name)
             try:
                 values = set(map(convert, np.atleast_1d(given).tolist()))
-            except (TypeError, ValueError):
+            except TypeError, ValueError:
                 values = set()
             if not values or not all(map(allowed, values)):
                 raise InputError(f"The grid's {name} must be {wanted}; got {given!r}.")

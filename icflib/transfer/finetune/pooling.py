@@ -4,8 +4,6 @@ Validating on all the shots trains on each fold and scores the rest. A sweep who
 done exactly that for its test errors, so their weighted mean is the validation error.
 """
 
-from __future__ import annotations
-
 from dataclasses import replace
 
 import numpy as np

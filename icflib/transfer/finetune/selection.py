@@ -1,7 +1,5 @@
 """Choose a setting from validation errors (Olson et al., eqs 8 to 10)."""
 
-from __future__ import annotations
-
 import numpy as np
 from scipy import ndimage
 

@@ -1,7 +1,5 @@
 """R copies of a decoder layer as one layer. Rows come in R equal groups, and each meets its own weights."""
 
-from __future__ import annotations
-
 import copy
 
 import torch

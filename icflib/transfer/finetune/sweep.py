@@ -4,8 +4,6 @@ Each distinct subset of shots is trained once, and all epoch counts and correcti
 that one trajectory. `evaluation/plain_finetuning.py` does the same job one run at a time.
 """
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import Executor

@@ -1,7 +1,5 @@
 """What one kind of output is fine-tuned towards: measured values and their weights."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import torch
