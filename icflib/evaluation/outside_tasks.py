@@ -22,7 +22,8 @@ from icflib.transfer.finetune.sweep import sweep
 from icflib.transfer.protocols import Split
 from icflib.transfer.residual_process import ResidualProcess
 
-OURS, PAPER, KRIGING = "icflib", "the paper's method", "SMT's kriging"
+OURS = "icflib"
+PAPER, KRIGING = "the paper's method", "SMT's kriging"
 TASK_CONTROLS = ("no adaptation", "constant offset", "shots alone", "residual GP")
 RIVALS_SHOTS = 9  # the paper's method and kriging are run with this many only
 Scores = dict[str, dict[str, float]]  # of one split: by method, its `error` and any scores of its intervals
