@@ -34,7 +34,7 @@ class Support:
     @classmethod
     def fit(cls, u: Tensor) -> Support:
         """From the scaled inputs of up to about a thousand simulations."""
-        u = u[np.sort(np.unique(u.numpy(), axis=0, return_index=True)[1])]
+        u = u[torch.from_numpy(np.sort(np.unique(u.numpy(), axis=0, return_index=True)[1]))]
         count, width = u.shape
         if count < 3:
             return cls.everywhere()
@@ -80,7 +80,8 @@ def representatives(u: Tensor) -> np.ndarray:
     order = np.random.default_rng(0).permutation(len(u))
     if len(u) <= AT_RANDOM + REMOTE:
         return order
-    chosen, support = order[:AT_RANDOM].tolist(), Support.fit(u[order[:AT_RANDOM]])
+    chosen = order[:AT_RANDOM].tolist()
+    support = Support.fit(u[chosen])
     if not len(support.centres):  # nearly every run is at one point
         return np.union1d(chosen, np.unique(u.numpy(), axis=0, return_index=True)[1][:REMOTE])
     rest = order[support.far(u).numpy()[order]][: 4 * BLOCK]

@@ -231,7 +231,7 @@ class EmulatorFit:
         """Processes that predict faster. They are checked at the runs, and at points between and beyond."""
         if not processes or len(runs := processes[0].u) <= FEW_RUNS:
             return processes
-        between = runs[self.rng.integers(len(runs), size=min(len(runs), PROBES))]
+        between = runs[torch.from_numpy(self.rng.integers(len(runs), size=min(len(runs), PROBES)))]
         points, tolerances = torch.cat([runs, moved(between, len(runs), 1, self.rng)]), []
         for name, spread in errors.spread(points, list(errors.fields)).items():
             basis = self.targets.codes[name].basis

@@ -187,7 +187,7 @@ def learn_kernels(
 
     Halfway, the other `orders` get a short trial, and the likeliest goes on.
     """
-    some = rng.permutation(len(u))[None, :WHOLE]
+    some = torch.from_numpy(rng.permutation(len(u))[None, :WHOLE])
     stationary = start.learned(u[some], y[some], 20, ["stretch", "noise"])
     rows = some if len(u) <= WHOLE else _neighbourhoods(stationary.features(u)[0], rng)
     u, y = u[rows], y[rows]
@@ -199,14 +199,14 @@ def learn_kernels(
     return stationary, free
 
 
-def _neighbourhoods(z: Tensor, rng: np.random.Generator) -> np.ndarray:
+def _neighbourhoods(z: Tensor, rng: np.random.Generator) -> Tensor:
     """Rows `(blocks, runs)`: a sample from each cell, after halving space along its longest axes."""
     points, cells = z.cpu().numpy(), [np.arange(len(z))]
     while len(cells) < MOST_BLOCKS and len(cells[0]) > 1.5 * BLOCK:
         ordered = [cell[np.argsort(points[cell, points[cell].var(0).argmax()])] for cell in cells]
         cells = [half for cell in ordered for half in np.array_split(cell, 2)]
     size = min(BLOCK, *map(len, cells))
-    return np.stack([rng.permutation(cell)[:size] for cell in cells])
+    return torch.from_numpy(np.stack([rng.permutation(cell)[:size] for cell in cells]))
 
 
 @dataclass
@@ -233,7 +233,8 @@ class GaussianProcess:
         that are left over. Also returns each run's prediction from the other runs, and its variance.
         """
         rows = np.arange(len(u)) if rows is None else rows
-        stationary, free = learn_kernels(Kernel.start(u, rng), u[rows], y[rows], rng, iterations, orders)
+        seen = torch.from_numpy(rows)
+        stationary, free = learn_kernels(Kernel.start(u, rng), u[seen], y[seen], rng, iterations, orders)
         fits = [cls.conditioned(free, u, y)]
         if len(unseen := np.setdiff1d(np.arange(len(u)), rows)) and len(rows) <= 2 * WHOLE:
             fits.append(cls.conditioned(stationary, u, y))

@@ -57,7 +57,7 @@ class Distance:
         anchors = z[_spread_out(z, ANCHORS)]
         spacing = squared_distances(anchors, anchors).fill_diagonal_(torch.inf).amin(1).median()
         distance = cls(process.kernel, anchors, float(spacing.clamp(1e-12, 1e12)), z.new_empty(0))
-        probes = moved(process.u[rng.integers(len(z), size=PROBES)], len(z), 4, rng)
+        probes = moved(process.u[torch.from_numpy(rng.integers(len(z), size=PROBES))], len(z), 4, rng)
         at, size = process.kernel.features(probes)
         variance = ((process.variance(probes) - process.kernel.noise(probes)) / size**2).clamp(1e-12, 1)
         shares = torch.linspace(0, 1, KNOTS, dtype=z.dtype, device=z.device)
@@ -136,7 +136,7 @@ class HeldOutRuns:
         rest = scatter + (1 - scatter) * self.growth
         squares = errors.square() / rest
         count = min(48, MOST_CHECKED // len(squares))
-        checked = squares[:, np.random.default_rng(0).permutation(squares.shape[1])[:count]]
+        checked = squares[:, torch.from_numpy(np.random.default_rng(0).permutation(squares.shape[1])[:count])]
         expected = [self._cross_validated(window, checked) for window in self.windows]
         fits = [_student(checked, own, self.importance) for own in expected]
         _, dof, widen = fits[best := fits.index(min(fits))]
@@ -235,7 +235,7 @@ class ErrorModel:
 def error_lengths(process: GaussianProcess, rng: np.random.Generator) -> Tensor:
     """For each input, the step over which the process's errors lose half their correlation."""
     kernel, runs = process.kernel, process.u
-    a = runs[rng.integers(len(runs), size=128)]
+    a = runs[torch.from_numpy(rng.integers(len(runs), size=128))]
     a = (a + runs[squared_distances(a, runs).topk(min(3, len(runs)), largest=False).indices[:, -1]]) / 2
     b = moved(a, len(runs), 2, rng)
     both = torch.cat([a, b])

@@ -1,6 +1,7 @@
 """BoTorch's constrained log expected improvement on a design problem. BoTorch is an optional extra."""
 
 import warnings
+from collections.abc import Mapping
 
 import numpy as np
 import torch
@@ -21,12 +22,13 @@ def botorch_search(problem: DesignProblem, budget: int) -> np.ndarray:
     from gpytorch.mlls import ExactMarginalLogLikelihood
 
     def learned(name: str, values: np.ndarray | float) -> np.ndarray:
-        return np.log(values) if problem.log[name] else np.asarray(values)
+        return np.asarray(np.log(values) if problem.log[name] else values)
+
+    def limit(name: str, side: Mapping[str, float]) -> float | None:
+        return float(learned(name, side[name])) if name in side else None
 
     limits = {
-        index: tuple(
-            float(learned(name, s[name])) if name in s else None for s in (problem.above, problem.below)
-        )
+        index: (limit(name, problem.above), limit(name, problem.below))
         for index, name in enumerate(problem.outputs)
         if index
     }

@@ -21,7 +21,7 @@ def spectrum(emulator: Model, seed: int) -> tuple[Measured, dict[str, float]]:
     rng, space = np.random.default_rng([seed, 1]), Space.of(emulator)
     truth = {name: float(values[0]) for name, values in space.at(space.draw(1, rng)).items()}
     at, shift, gain = np.linspace(4450, 4860, 120), rng.uniform(-SHIFT, SHIFT), 10 ** rng.uniform(3, 5)
-    setup = xrts.Setup(energy=at - shift, instrument=np.hypot(xrts.DEFAULT.instrument, BLUR))
+    setup = xrts.Setup(energy=at - shift, instrument=np.hypot(np.asarray(xrts.DEFAULT.instrument), BLUR))
     clean = gain * xrts.simulate(truth, setup)["spectrum"]
     background, noise = clean.max() * rng.uniform(0, 0.1), clean.max() * 0.003 * 10 ** rng.random()
     values = clean + background + rng.normal(0, noise, len(at))

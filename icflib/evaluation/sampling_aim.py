@@ -119,7 +119,7 @@ class AimComparison:
 
     def summary(self, gap: str, seeds: Sequence[int]) -> dict[str, Any]:
         """Each arm's errors by trial, the emulator's share of their mean, and the ratios to the control."""
-        trials, arms = [self.trial(gap, seed) for seed in seeds], {}
+        trials, arms = [self.trial(gap, seed) for seed in seeds], dict[str, dict[str, Any]]()
         for arm in trials[0]:
             errors = {key: [trial[arm][key] for trial in trials] for key in ("error", "emulator")}
             means = {f"mean_{key}": float(np.mean(values)) for key, values in errors.items()}

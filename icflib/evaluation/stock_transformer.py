@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from torch.utils.data import DataLoader, TensorDataset
 
 from icflib.surrogate.examples import Examples
+from icflib.surrogate.losses import Terms
 from icflib.surrogate.training import Run, draw_terms, loss, rate_at
 from icflib.surrogate.transformer import EVERY, Block, Transformer
 
@@ -62,7 +63,7 @@ def train(network: Transformer, examples: Examples, run: Run) -> None:
     batches = (batch for _ in range(run.steps) for batch in loader)
     for step, (present, *parts) in zip(range(run.steps), batches):
         terms = draw_terms(examples, present, run, step)
-        terms = terms and terms._make(x if x is None else x.to(examples.device) for x in terms)
+        terms = terms and Terms._make(x if x is None else x.to(examples.device) for x in terms)
         optimiser.param_groups[0]["lr"] = rate_at(step, run)
         optimiser.zero_grad()
         loss(network, parts, terms, run).backward()

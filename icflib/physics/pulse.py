@@ -4,7 +4,7 @@ The pulse heats a hohlraum, whose X-rays ablate the capsule. Its foot sets the f
 the shell's speed. From deceleration on, the implosion is that of `icflib.physics.implosion`.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -112,7 +112,7 @@ def fire(inputs: Mapping[str, Any], seed: int = 0) -> Dataset:
 
 
 def _dataset(inputs: dict[str, np.ndarray], outputs: dict[str, np.ndarray], note: str) -> Dataset:
-    axes = {"pulse": [TIME.copy()]}
+    axes: dict[str, Sequence[Any]] = {"pulse": [TIME.copy()]}
     return Dataset(inputs, outputs, units=dict(UNITS), axes=axes, synthetic=True, notes=[note])
 
 

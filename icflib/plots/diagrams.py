@@ -31,14 +31,14 @@ def capsule() -> Figure:
             ax.text(0, (radius + inner) / 2 - 0.03 if inner else 0, name, ha="center", va="center", size=8)
         ax.set_title(title)
     for angle in np.radians([45, 135, 225, 315]):
-        towards = np.array([np.cos(angle), np.sin(angle)])
-        axes[0].annotate("", 1.02 * towards, 1.4 * towards, arrowprops=ARROW | {"color": ORANGE})
+        head, tail = ((r * np.cos(angle), r * np.sin(angle)) for r in (1.02, 1.4))
+        axes[0].annotate("", head, tail, arrowprops=ARROW | {"color": ORANGE})
     axes[0].text(0, -1.2, "X-ray drive", color=ORANGE, ha="center", size=8)
     theta = np.linspace(0, 2 * np.pi, 200)
     for ax, order in zip(axes[2:], (1, 2, 4)):
         thickness = 0.2 * np.exp(0.9 * Legendre.basis(order)(np.cos(theta)))
-        for radius, colour in ((0.62 + thickness, BLUE), (0.62, "white")):
-            ax.fill(radius * np.sin(theta), radius * np.cos(theta), color=colour, lw=0)
+        for edge, colour in ((0.62 + thickness, BLUE), (0.62, "white")):
+            ax.fill(edge * np.sin(theta), edge * np.cos(theta), color=colour, lw=0)
         ax.plot([0, 0], [-1.2, 1.2], ":", color=INK, lw=0.7)
         ax.set_title(f"shell with P{order} > 0")
     for ax in axes:

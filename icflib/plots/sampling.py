@@ -113,7 +113,7 @@ def placements(
                 ax.set(ylabel="share of runs [%]", ylim=(0, 100))
             else:
                 counts = np.histogram(points[view[0]], edges[view[0]])[0]
-                ax.stairs(100 * counts / max(counts.sum(), 1), edges[view[0]], **style)
+                ax.stairs(100 * counts / max(int(counts.sum()), 1), edges[view[0]], **style)
                 ax.set_ylabel("share of runs [%]")
         for which, name in zip("xy", view):
             wording = label(name, units).removesuffix(" [dimensionless]")
@@ -127,7 +127,7 @@ def placements(
 
 def campaign_runs(campaign: Campaign, first: int, synthetic: bool = False) -> Figure:
     """Where a campaign's `first` runs went, its later ones, and those that failed."""
-    ledger, groups = campaign.store.read(), {}
+    ledger, groups = campaign.store.read(), dict[str, Any]()
     done, failed = ledger.rows(DONE), np.array(list(ledger.failures()), int)
     for name, rows in {"first": done[done < first], "later": done[done >= first], "failed": failed}.items():
         groups |= {f"{name} runs": ledger.points(rows)} if len(rows) else {}

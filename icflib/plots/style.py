@@ -3,7 +3,7 @@
 import io
 from collections.abc import Callable, Mapping
 from math import ceil
-from typing import Any, TypeVar
+from typing import Any
 
 import matplotlib
 import matplotlib.figure
@@ -17,7 +17,6 @@ GREY, INK = "#9A9A9A", "#1C1C1C"
 COLOURS = [BLUE, ORANGE, GREEN, PINK, SKY, YELLOW, GREY, INK]
 WIDTH = 9.5  # inches
 MAX_PANELS = 25
-Class = TypeVar("Class", bound=type)
 
 STYLE: Any = {
     "axes.prop_cycle": cycler(color=COLOURS),
@@ -33,7 +32,7 @@ STYLE: Any = {
 }
 
 
-def _in_style(methods: str) -> Callable[[Class], Class]:
+def _in_style[Class: type](methods: str) -> Callable[[Class], Class]:
     """Make these methods, which read matplotlib's global settings, see `STYLE` for as long as they run."""
 
     def decorate(cls: Class) -> Class:

@@ -116,7 +116,7 @@ def arrangements(cases: Mapping[str, np.ndarray]) -> Figure:
     figure, axes = panels(len(cases), height=2.3, title="Made-up embeddings: a colour is one point")
     angle = np.arctan2(*next(iter(cases.values())).T)
     for ax, (title, points) in zip(axes, cases.items()):
-        ax.scatter(*points.T, 12, angle, cmap="twilight", lw=0.2, edgecolor=GREY)
+        ax.scatter(points[:, 0], points[:, 1], s=12, c=angle, cmap="twilight", lw=0.2, edgecolor=GREY)
         ax.set(title=title, xlabel="feature 1", ylabel="feature 2", box_aspect=1)
     return figure
 

@@ -11,15 +11,12 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import FIRST_EXCEPTION, CancelledError, Executor, ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from functools import cache
-from typing import TypeVar
 
 import torch
 
 from icflib.runtime.devices import CPU
 
 MAX_WORKERS = 4  # threads that run Python; more would wait for the interpreter
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 _own = threading.local()  # `allowed`: the threads that this one may share out; `cancelled`: its pool's flag
 
@@ -99,7 +96,7 @@ def cores(device: torch.device, pieces: int, large: bool = False) -> Iterator[Ex
         pool.shutdown(cancel_futures=True)
 
 
-def side_by_side(
+def side_by_side[Item, Result](
     work: Callable[[Item], Result], items: Iterable[Item], device: torch.device = CPU, large: bool = False
 ) -> list[Result]:
     """`[work(item) for item in items]`, on as many cores as torch may use. Put the longest item first.

@@ -117,7 +117,7 @@ def choose(
     at_reference = torch.stack([part.at(reference) for part in parts]).sum(0)
     free, chosen = np.arange(len(candidates)), list[int]()
     while len(chosen) < count:
-        listed = free[_shortlist((appeal * preference)[free], rng)[0]]
+        listed = free[_shortlist((appeal * preference)[torch.from_numpy(free)], rng)[0]]
         rows, undo = _shortlist(at_reference * weight, rng)
         before = torch.cat([taken, candidates[chosen]])
         gains = [p.gains(candidates[listed], reference[rows], undo * weight[rows], before) for p in parts]

@@ -99,7 +99,8 @@ def read_designs(path: Path, inputs: list[str], campaign: Campaign, **options: A
 
     categories = [name for name in inputs if name in campaign.space.encodings]
     units = {name: unit for name, unit in campaign.store.read().units.items() if unit}
-    rows = read_rows(path, inputs, target_units=units, every_row=True, **options | {"categories": categories})
+    options["categories"] = categories
+    rows = read_rows(path, inputs, target_units=units, every_row=True, **options)
     try:
         return Dataset({name: rows.values[name] for name in inputs}, units=rows.units, notes=rows.notes)
     except InputError as error:
@@ -107,4 +108,4 @@ def read_designs(path: Path, inputs: list[str], campaign: Campaign, **options: A
 
 
 def _some(rows: Tensor, most: int, rng: np.random.Generator) -> Tensor:
-    return rows[rng.permutation(len(rows))[:most]].detach()
+    return rows[torch.from_numpy(rng.permutation(len(rows))[:most])].detach()

@@ -83,7 +83,7 @@ class Batch:
                 wanted = self._store(results, {number: self.deaths[number] + 1})
                 results, started = {}, {number: self.deaths[number]}
                 with interrupts.allowed(simulating=True):
-                    result = wanted and interrupts.watch.run(self._work(number))
+                    result = interrupts.watch.run(self._work(number)) if wanted else None
                     if result and not interrupts.error:  # which the simulator may have caught
                         results[number] = result
         finally:

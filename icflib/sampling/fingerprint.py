@@ -58,8 +58,8 @@ def _function_of(value: Any) -> FunctionType | None:
 
 
 def _is_users(path: str) -> bool:
-    folders = [*LIBRARIES, Path(__file__).parents[1]]
-    return not any(Path(path).resolve().is_relative_to(Path(folder).resolve()) for folder in folders)
+    folders = [*map(Path, LIBRARIES), Path(__file__).parents[1]]
+    return not any(Path(path).resolve().is_relative_to(folder.resolve()) for folder in folders)
 
 
 def _hash(text: str) -> str:

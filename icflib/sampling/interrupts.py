@@ -9,9 +9,7 @@ from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypeVar
-
-T = TypeVar("T")
+from typing import Any
 
 POLL = 0.2  # seconds between a run's looks at the marker
 GRACE = 2.0  # seconds between SIGTERM, on which mpirun ends its ranks, and SIGKILL
@@ -58,7 +56,7 @@ class Watch:
     host: str
     spared: frozenset[int]  # processes that are older than the batch
 
-    def run(self, work: Callable[[], T]) -> T | None:
+    def run[T](self, work: Callable[[], T]) -> T | None:
         """The result of `work`, or None if it was stopped. A stopped program may have left half a result."""
         if not self.marker.exists():  # another machine may not share the folder
             return None if socket.gethostname() == self.host else work()

@@ -73,7 +73,7 @@ class Ledger:
     def shapes(self) -> Shapes:
         """The outputs that most finished runs gave. A tie goes to the larger, as a run may end early."""
         finished = (shapes_of(y) for y, status in zip(self.results, self.status) if status == DONE)
-        counts, first = Counter[frozenset](), {}
+        counts, first = Counter[frozenset](), dict[frozenset, Shapes]()
         for shapes in finished:
             counts[key := frozenset(shapes.items())] += 1
             first.setdefault(key, shapes)

@@ -143,7 +143,7 @@ class NetworkTrainer:
         """Take Adam steps on random batches, and return the mean squared error of the last 64."""
         (u, y), model, total = self.arrays(data), self.model, self.schedule.steps
         batches = torch.from_numpy(self.rng.integers(len(u), size=(steps, self.schedule.batch))).to(u.device)
-        targets, weights, given = model.encode(y), model.weights(y), []
+        targets, weights, given = model.encode(y), model.weights(y), list[Tensor]()
         for rows in batches:
             self.steps += 1
             done = min(self.steps / total, 1)

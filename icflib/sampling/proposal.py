@@ -77,8 +77,9 @@ class Proposal:
     def _failures(self) -> tuple[Tensor, acquisition.FailureModel]:
         """Where runs failed, and the model of that."""
         u = self.scaled(self.space.matrix(self.data))
-        failed = torch.cat([self._at(FAILED, MISSHAPEN), u[np.flatnonzero(~self._complete)]])
-        return failed, acquisition.FailureModel.fit(u[np.flatnonzero(self._complete)], failed, self.rng)
+        complete = torch.from_numpy(self._complete)
+        failed = torch.cat([self._at(FAILED, MISSHAPEN), u[~complete]])
+        return failed, acquisition.FailureModel.fit(u[complete], failed, self.rng)
 
     def chance(self, u: Tensor) -> Tensor:
         return self._failures[1].chance(u)

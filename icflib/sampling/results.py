@@ -112,7 +112,9 @@ def in_campaign_units(ledger: Ledger, data: Dataset) -> Dataset:
         return convert(np.asarray(values), None, old, new, repr(name))[0] if old and new else values
 
     inputs, outputs = ({n: converted(n, v) for n, v in part.items()} for part in (data.inputs, data.outputs))
-    axes = {name: [converted(f"{name} axes", axis) for axis in own] for name, own in data.axes.items()}
+    axes: dict[str, Sequence[Any]] = {
+        name: [converted(f"{name} axes", axis) for axis in own] for name, own in data.axes.items()
+    }
     units = {name: ledger.units.get(name) or unit for name, unit in data.units.items()}
     return replace(data, inputs=inputs, outputs=outputs, axes=axes, units=units)
 

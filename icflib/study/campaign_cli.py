@@ -171,15 +171,8 @@ def _tell_file(ledger: Ledger, path: Path, outputs: list[str], args: argparse.Na
     space, options, label = ledger.space(), reader_options(args), results.id_name([*ledger.bounds, *outputs])
     inputs, known = list(space.bounds), {name: unit for name, unit in ledger.units.items() if unit}
     text = [label] if FAILURE in [*inputs, *outputs] else [label, FAILURE]
-    rows = read_rows(
-        path,
-        [],
-        outputs,
-        optional=inputs,
-        text=text,
-        target_units=known,
-        **options | {"categories": list(space.encodings)},
-    )
+    options["categories"] = list(space.encodings)
+    rows = read_rows(path, [], outputs, optional=inputs, text=text, target_units=known, **options)
     missing = [name for name in inputs if name not in rows.values]
     if missing and label not in rows.text:
         raise InputError(f"there is no {missing[0]!r}, and no column {label!r} to find the runs by.")

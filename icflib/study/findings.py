@@ -21,7 +21,8 @@ def doubts(scaling: Scaling, shots: Dataset) -> list[str]:
         return []
     found, lacking = [], [name for name in scaling.input_names if name not in shots.inputs]
     for name, rows in scaling.without(lacking).outside(shots).items():
-        which = f"{rows.sum()} of the {len(shots)} shots ({some([*map(shots.label, np.flatnonzero(rows))])})"
+        labels = [shots.label(row) for row in np.flatnonzero(rows).tolist()]
+        which = f"{len(labels)} of the {len(shots)} shots ({some(labels)})"
         if name == FAR:
             found.append(f"No simulation is near {which}, though each input is within its range.")
         elif name in scaling.encodings:

@@ -23,7 +23,7 @@ NEED_EARLIER = {
 
 def check_limits(stage: Stage, sims: Dataset, scaling: Scaling, shots: Dataset | None) -> None:
     """Check the data and the parameters against each notebook that is planned."""
-    planned, given = set(stage.planned), {}
+    planned, given = set(stage.planned), dict[str, Any]()
     for notebook in stage.available.values():
         given |= parameters.defaults(notebook)
     given |= stage.asked

@@ -81,7 +81,7 @@ def declared(notebook: Path) -> dict[str, str]:
 @cache
 def defaults(notebook: Path) -> dict[str, Any]:
     """The defaults of a notebook that are plain values."""
-    found = {}
+    found: dict[str, Any] = {}
     for name, (kind, default) in _assignments(notebook).items():
         with suppress(ValueError):
             found |= convert({name: ast.literal_eval(default)}, {name: kind}, Path.cwd())

@@ -54,7 +54,7 @@ def equation(match: re.Match[str]) -> str:
 def write_report(study: Study, notebooks: Sequence[Path], target: Path) -> list[str]:
     """Write the page, and return its warnings."""
     exporter, folders = HTMLExporter(template_name="basic"), _folders(study)
-    sections, contents, summary, warnings = [], [], [], []
+    sections, contents, summary, warnings = [], [], list[str](), []
 
     def render(cells: list[Any], code: bool) -> str:
         exporter.exclude_input = not code

@@ -72,8 +72,12 @@ def execute(notebook: Path, target: Path, study: Study) -> Path:
     print(f"Running {notebook.stem}", file=sys.stderr, flush=True)
     start = time.monotonic()
     logging.getLogger("papermill").setLevel(logging.ERROR)
-    about = {"study": str(study.path), "notebook": str(notebook), "parameters": study.parameters}
-    about["planned"] = [int(path.name[:2]) for path in study.notebooks]
+    about = {
+        "study": str(study.path),
+        "notebook": str(notebook),
+        "parameters": study.parameters,
+        "planned": [int(path.name[:2]) for path in study.notebooks],
+    }
     environment = {**NO_SPINNING, **os.environ, "ICFLIB_BATCH": "1", "ICFLIB_STUDY": json.dumps(about)}
     with tempfile.TemporaryDirectory() as scratch:
 

@@ -48,7 +48,7 @@ class Examples:
 
     def order(self, rng: np.random.Generator, batch_size: int) -> Tensor:
         """The training rows of one epoch."""
-        return self.train[rng.permutation(len(self.train))]
+        return self.train[torch.from_numpy(rng.permutation(len(self.train)))]
 
     def take(self, rows: Tensor) -> tuple[list[Tensor], Tensor]:
         """One batch of the latest `order`: its parts, and which tokens are present."""

@@ -70,7 +70,7 @@ def mixed_loss(network: Transformer, parts: Sequence[Tensor], terms: Terms) -> T
     """Eq. 4: α times eq. 2, and 1 - α times eq. 3, the error of the hidden tokens. One pass gives both."""
     parts = [part.expand(len(terms.order), -1, -1) for part in parts]
     guesses = decode(network.layers, network.from_order(parts, terms.order, terms.valid))
-    errors = []
+    errors: list[Tensor] = []
     for guess, target, counted in zip(guesses, parts, terms.counted.split([p.shape[1] for p in parts], 2)):
         squares, count = (
             (x * counted).sum((1, 2)) for x in (_Squares.apply(guess, target), measured(target))

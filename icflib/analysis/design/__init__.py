@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import torch
 
 from icflib.analysis.design import covariance
 from icflib.analysis.design.checks import Checks
@@ -169,7 +170,7 @@ def informative_shots(
     )
     rng = np.random.default_rng(seed)
     reference, candidates = region.draw(REFERENCE, rng), region.draw(CANDIDATES, rng)
-    candidates = candidates[np.arange(max(count, len(candidates))) % len(candidates)]
+    candidates = candidates[torch.from_numpy(np.arange(max(count, len(candidates))) % len(candidates))]
     fired = candidates[:0] if done is None else region.scaled(done)
     if len(fired) > MAX_DONE:
         raise InputError(f"`done` holds {len(fired):,} shots, and the limit is {MAX_DONE:,}; use a Campaign.")

@@ -42,7 +42,7 @@ class Checks:
                 "This model cannot be adapted again, so a simulator's runs would undo what shots taught it. "
                 "Check designs with the model of the simulations, or with one from `adapt`'s default method."
             )
-        self.base: Model = self.adapted.base if self.adapted else self.model
+        self.base: Model = getattr(self.adapted, "base", self.model)
         self.fitted = len(self.sims) if self.sims is not None else 0
         if self.sims is not None:
             self.base.scaled_inputs(self.sims)  # refuses other inputs before any run is spent

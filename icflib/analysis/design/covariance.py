@@ -49,7 +49,7 @@ def _errors(model: Model, group: Sequence[str], u: Tensor, seed: int) -> tuple[T
     """
     shape = model.scaling.fields[group[0]].shape
     count = FEW_DRAWS if shape else DRAWS
-    some = np.random.default_rng(seed).permutation(int(np.prod(shape)))[:VALUES]
+    some = torch.from_numpy(np.random.default_rng(seed).permutation(int(np.prod(shape)))[:VALUES])
     blocks, noises = [], []
     for block in u.split(128 if shape else len(u)):
         spread = model.spread_at(block, group)

@@ -75,7 +75,9 @@ class Goal:
         if not (self.limits or self.explore or self.threshold is not None):
             return u.new_zeros(len(u), 2, 1)
         spread = self.model.spread_at(u.to(self.model.device), self.names)
-        sizes = [[spread[name].std(noise).expand(len(u)) for name in self.names] for noise in (0, self.noise)]
+        sizes = [
+            [spread[name].std(noise).expand(len(u)) for name in self.names] for noise in (False, self.noise)
+        ]
         return torch.stack([torch.stack(own, -1) for own in sizes], 1).double().clamp_min(1e-9).log()
 
     def values(self, centres: Tensor, sizes: Tensor, quantiles: Tensor) -> Tensor:

@@ -139,10 +139,10 @@ class Region:
         u = self.scaled(self.space.at(unit))
         if not self.scaling.inputs.keys() - self.scaling.simulated.keys():
             x = np.column_stack([self.scaling.simulated[column] for column in self.scaling.inputs])
-            runs = self.scaling.scale_inputs(torch.from_numpy(x))[rng.permutation(len(x))]
+            runs = self.scaling.scale_inputs(torch.from_numpy(x))[torch.from_numpy(rng.permutation(len(x)))]
             within = runs[(self.shape_margins(runs) >= 0).all(1)]
             runs = within if len(within) else runs
-            runs = runs[np.arange(len(u)) % len(runs)]
+            runs = runs[torch.from_numpy(np.arange(len(u)) % len(runs))]
             for name in self.signals:
                 u[:, self.scaling.columns(name)] = runs[:, self.scaling.columns(name)]
             # Where the simulations fill little of the box, few random points are near them.

@@ -147,7 +147,7 @@ class Search:
         u = self.candidates[region.allows(self.candidates[: 2 * POPULATION]).nonzero()[0][:POPULATION]]
         scores = self._score(self._rows(u), u)
         for _ in range(min(30 * int(self.free.sum()), 200)):
-            a, b = (u[rng.permutation(len(u))] for _ in range(2))
+            a, b = (u[torch.from_numpy(rng.permutation(len(u)))] for _ in range(2))
             leader = torch.where(torch.from_numpy(rng.random((len(u), 1)) < 0.1), refused, u[scores.argmax()])
             step = torch.from_numpy(rng.uniform(0.3, 0.9, (len(u), 1))) * (leader - u + a - b)
             trial = torch.where(self.free, (u + step).clamp(region.low, region.high), u)
@@ -169,7 +169,9 @@ class Search:
         """
         goal, rng, names = self.goal, self.rng, self.goal.names
         pools = torch.cat(self.visited), self.candidates[: len(self.candidates) // 2]
-        others = torch.cat([pool[rng.integers(len(pool), size=RIVALS // 2)] for pool in pools])
+        others = torch.cat(
+            [pool[torch.from_numpy(rng.integers(len(pool), size=RIVALS // 2))] for pool in pools]
+        )
         shares = torch.from_numpy(1.3 * rng.random((RIVALS, 1))).square().clamp(max=1)
         u = torch.where(self.free, best.lerp(others, shares), others)
         u = torch.cat([best[None], u[self.region.allows(u)]])

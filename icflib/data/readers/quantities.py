@@ -163,7 +163,7 @@ class Quantities:
         distinct, first, where = np.unique(values, return_index=True, return_inverse=True)
         levels = self.expected.levels.get(name)
         labels: list[str] = []
-        for label, row in zip(distinct.tolist(), first):
+        for label, row in zip(distinct.tolist(), first.tolist()):
             label = unicodedata.normalize("NFC", label)
             alike = [x for x in levels or labels if key(x).rstrip(".") == key(label).rstrip(".")]
             place = f"{self.path}, {self.files.place(row)}: {name!r} is {label!r}"

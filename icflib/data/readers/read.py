@@ -119,7 +119,7 @@ def _rows_to_keep(path: Path, rows: Rows, inputs: Sequence[str]) -> np.ndarray |
     reasons = {f"input {name!r} is missing or infinite": is_missing(rows.values[name]) for name in inputs}
     reasons |= {f"output {name!r} is infinite": np.isinf(own).any(0) for name, own in ends.items()}
     if ends:
-        reasons["every output is missing"] = np.asarray(np.isnan(list(ends.values())).all((0, 1)))
+        reasons["every output is missing"] = np.asarray(np.isnan(np.array(list(ends.values()))).all((0, 1)))
     keep, dropped = np.ones(len(next(iter(rows.values.values()))), bool), []
     for reason, failed in reasons.items():
         if places := [rows.place(int(row)) for row in np.flatnonzero(failed & keep)]:

@@ -64,9 +64,9 @@ def average(name: str, centre: np.ndarray) -> np.ndarray:
     return np.interp(centre, _CENTRE, _AVERAGES[name])
 
 
-def mass_times_temperature(pressure: ArrayLike, volume: ArrayLike) -> np.ndarray:
+def mass_times_temperature(pressure: np.ndarray | float, volume: np.ndarray | float) -> np.ndarray:
     """M T0 in g keV, from the ideal gas law p = 2 n T integrated over the profile."""
-    return np.multiply(pressure, volume) * (MEAN_INVERSE_PROFILE * ION_MASS / (2 * KEV))
+    return np.asarray(pressure * volume) * (MEAN_INVERSE_PROFILE * ION_MASS / (2 * KEV))
 
 
 def ablation_rate(centre: np.ndarray, radius: np.ndarray) -> np.ndarray:

@@ -111,8 +111,8 @@ class CalibrationProblem:
         allowed[directions:, -1][~seen.has_bars] = 1  # without error bars, the scatter is the noise
         base_error = seen.base_error(self.simulation.moved(self.u, self.shifts)[seen.rows])
         return SizePrior(
-            len(self.simulation.movable), directions, self.categories.double(), own, base_error, given, allowed,
-            shots, doubts_bars=self.options.discrepancy,
+            len(self.simulation.movable), directions, self.categories.double(), own, base_error, given,
+            allowed, shots, doubts_bars=self.options.discrepancy,
         )  # fmt: skip
 
     def sample_accounts(self, rng: torch.Generator) -> Accounts:

@@ -97,8 +97,9 @@ class Observations:
             2, 0, 1
         )
         bands = {name: own.bands(residuals[name]) for name, own in self.components.items()}
-        measured, bars, counts = ([], []), ([], []), []
-        units = {}
+        measured: tuple[list[Tensor], list[Tensor]] = [], []
+        bars: tuple[list[Tensor], list[Tensor]] = [], []
+        counts, units = [], {}
         for name, own in self.components.items():
             seen, squares = ~self.values[name].isnan(), self.bars[name]
             squares = torch.where(squares.isnan(), squares.nanmedian(0).values, squares).nan_to_num()

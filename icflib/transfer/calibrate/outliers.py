@@ -87,7 +87,7 @@ def _is_measured(shots: Dataset, row: int, name: str) -> bool:
 
 def _strays(base: Model, shots: Dataset, options: CalibrationOptions) -> dict[int, str]:
     """The few shots that have an input a whole simulated range away from the others', and that input."""
-    u, found = base.scaled_inputs(options.unmeasured.fill(shots)).cpu(), {}
+    u, found = base.scaled_inputs(options.unmeasured.fill(shots)).cpu(), dict[int, str]()
     far = ((u - 0.5).abs() > 1.5) & ((u - u.median(0).values).abs() > 1)
     for name in [name for name in shots.inputs if name in base.scaling.inputs]:
         rows = far[:, base.scaling.columns(name).start].nonzero()[:, 0].tolist()

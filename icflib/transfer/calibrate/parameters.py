@@ -102,7 +102,7 @@ def sequential_monte_carlo(
     def normal() -> Tensor:
         return torch.randn(count, size, generator=rng).double()
 
-    z, power, kept = normal(), 0.0, []
+    z, power, kept = normal(), 0.0, list[Tensor]()
     logs = log_likelihood(z)
     while len(kept) < KEPT_SWEEPS:
         if power < 1:

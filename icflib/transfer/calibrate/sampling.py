@@ -50,7 +50,8 @@ class Langevin:
     rng: torch.Generator
 
     def __post_init__(self) -> None:
-        self.velocity, self.stiffness = torch.zeros_like(self.normal), None
+        self.velocity = torch.zeros_like(self.normal)
+        self.stiffness: Tensor | None = None
 
     def advance(self, prior: SizePrior, shots: Linearisation, steps: int) -> Tensor:
         for _ in range(steps):
