@@ -3,10 +3,12 @@
 from collections.abc import Mapping, Sequence
 from concurrent.futures import Executor
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from icflib.data.checkpoints import Checkpoint
 from icflib.data.dataset import Dataset
 from icflib.errors import InputError
 from icflib.evaluation.trials import Trial, ratio
@@ -80,6 +82,7 @@ def assess(
     seeds: Mapping[str, Sequence[int]],
     paper: int,
     executor: Executor | None = None,
+    checkpoints: Path | None = None,
 ) -> dict[str, dict[str, dict[str, Any]]]:
     """Fire one series of shots for each seed of each condition.
 
@@ -90,11 +93,14 @@ def assess(
     if unknown := [condition for condition in seeds if condition not in CONDITIONS]:
         raise InputError(f"There is no condition {unknown[0]!r}; choose from {list(CONDITIONS)}.")
     jobs = [(name, seed, index < paper) for name, own in seeds.items() for index, seed in enumerate(own)]
-    trials: dict[str, list[dict[str, dict[str, Any]]]] = {condition: [] for condition in seeds}
-    with progress(len(jobs), "Synthetic gaps") as meter:
-        for (condition, *_), found in in_order(partial(_trial, surrogate), jobs, executor):
-            trials[condition].append(found)
+    checkpoint = Checkpoint(checkpoints, "gaps", [jobs, surrogate.state()["networks"]])
+    done = checkpoint.load() or []
+    with progress(len(jobs), "Synthetic gaps", len(done)) as meter:
+        for _, found in in_order(partial(_trial, surrogate), jobs[len(done) :], executor):
+            done.append(found)
+            checkpoint.save(done)
             meter.update()
+    trials = {name: [found for job, found in zip(jobs, done) if job[0] == name] for name in seeds}
     return {
         condition: {kind: _pooled([trial[kind] for trial in own]) for kind in own[0]}
         for condition, own in trials.items()

@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from itertools import product
 
 import torch
 
@@ -38,8 +37,9 @@ def tune(
 ) -> dict[tuple[str, Setting, tuple[int, ...]], Tuned]:
     """Fine-tune once for each distinct kind, setting and set of rows. Those that can be are stacked."""
     groups: dict[tuple[str, Setting, int], dict[tuple[int, ...], None]] = defaultdict(dict)
-    for kind, (train, each) in product(found, zip(rows, settings)):
-        groups[kind, each[kind], len(train)][train] = None
+    for train, each in zip(rows, settings):
+        for kind, setting in each.items():
+            groups[kind, setting, len(train)][train] = None
 
     def work(group: tuple[str, Setting, int]) -> dict[tuple[str, Setting, tuple[int, ...]], Tuned]:
         (kind, setting, count), trains, done = group, list(groups[group]), {}
