@@ -2,10 +2,10 @@
 notebooks: [6]
 xrts_budget: 774
 xrts_epochs: 240
-xrts_steps: 12000
+xrts_steps: 6000
 xrts_reference: 7000
 xrts_validation: 3000
 xrts_test: 4000
-xrts_more_random: [774, 1548]
-xrts_seeds: 5
+xrts_more_random: [774]
+xrts_seeds: 3
 xrts_paper_seeds: 1
