@@ -20,7 +20,7 @@ import numpy as np
 from icflib.data.stored import Stored, blocks, lazily
 from icflib.errors import InputError
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 def _flatten(tree: Any, arrays: list[Any]) -> Any:
