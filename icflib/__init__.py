@@ -3,6 +3,8 @@
 Names are imported on first use, so that `import icflib` and the command line start at once.
 """
 
+from __future__ import annotations
+
 import sys
 from importlib import import_module
 from pathlib import Path

@@ -1,5 +1,7 @@
 """Inputs that are not one number, as the columns that a model sees."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any

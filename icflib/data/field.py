@@ -1,5 +1,7 @@
 """One quantity's map from physical units to the range from 0 to 1."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 

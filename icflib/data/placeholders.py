@@ -1,5 +1,7 @@
 """Numbers that stand for "no value": -999 and its kin, and the zeros of crashed runs."""
 
+from __future__ import annotations
+
 import warnings
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace

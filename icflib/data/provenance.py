@@ -1,5 +1,7 @@
 """Hashes of the code and the data behind a result, which change only with what can affect it."""
 
+from __future__ import annotations
+
 import ast
 import hashlib
 import sys

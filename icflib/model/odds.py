@@ -1,5 +1,7 @@
 """The probability that outputs pass thresholds, over the model's error, noise and scatter of the inputs."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any

@@ -1,5 +1,7 @@
 """A prediction with its uncertainty."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Any

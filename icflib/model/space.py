@@ -1,5 +1,7 @@
 """The inputs that a campaign, an analysis or a design may choose, as a map from the unit cube."""
 
+from __future__ import annotations
+
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from itertools import accumulate, pairwise

@@ -1,5 +1,7 @@
 """Drawings of the capsule and of the networks."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from itertools import pairwise
 from typing import TYPE_CHECKING

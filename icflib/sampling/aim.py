@@ -6,6 +6,8 @@ error there passes straight into the prediction. Its error where the shots lie i
 gap, and so passes into every prediction near them. Runs are chosen to reduce both.
 """
 
+from __future__ import annotations
+
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path

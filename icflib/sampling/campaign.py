@@ -1,5 +1,7 @@
 """A campaign: choose where to run a slow simulator, keep every result, and fit an emulator to them."""
 
+from __future__ import annotations
+
 import copy
 import math
 import warnings

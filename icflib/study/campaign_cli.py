@@ -1,5 +1,7 @@
 """`icflib ask` and `icflib tell`: a campaign driven through files, by separate jobs on separate days."""
 
+from __future__ import annotations
+
 import argparse
 import warnings
 from collections.abc import Iterator

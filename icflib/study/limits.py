@@ -1,5 +1,7 @@
 """Refuse, as soon as the data is read, what a later notebook would refuse only after the long work."""
 
+from __future__ import annotations
+
 from typing import TYPE_CHECKING, Any
 
 from icflib.errors import InputError

@@ -1,5 +1,7 @@
 """`icflib predict`: from a model and a table of designs to a file of predictions."""
 
+from __future__ import annotations
+
 import argparse
 import hashlib
 import re

@@ -1,5 +1,7 @@
 """Find an output's error bars: in its cells, under the option `errors`, or in columns named after it."""
 
+from __future__ import annotations
+
 import re
 from dataclasses import replace
 from typing import TYPE_CHECKING

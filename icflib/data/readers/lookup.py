@@ -1,5 +1,7 @@
 """Find each quantity in the main file or the files beside it, with one row for each run."""
 
+from __future__ import annotations
+
 import re
 from collections import Counter
 from collections.abc import Callable, Sequence

@@ -1,5 +1,7 @@
 """Read named quantities for every row of a file, in the units and on the axes that are asked for."""
 
+from __future__ import annotations
+
 import re
 import unicodedata
 from collections import Counter

@@ -1,5 +1,7 @@
 """Read a user's simulations or shots into a Dataset, or every row of a file of designs or results."""
 
+from __future__ import annotations
+
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
