@@ -119,6 +119,7 @@ def convert(values: Mapping[str, Any], types: Mapping[str, str], folder: Path) -
                 )
             close = difflib.get_close_matches(str(name), types, n=1)
             hint = f"Did you mean {close[0]!r}?" if close else "See docs/parameters.md."
+            hint += " CHANGELOG.md lists the keys that were renamed."
             raise InputError(f"No notebook has a parameter {name!r}. {hint}")
         converted[name] = _absolute(name, _typed(name, value, types[name]), folder)
     for part in ("simulations", "experiments"):  # `arrays` among the options is a path, like any other
