@@ -78,7 +78,8 @@ def experiments(
             delivered[name] = np.clip(recorded[name] + spread * steps, low + margin, high - margin)
     if kind == "batches":
         second = variation.random(count) < 0.5
-        delivered |= {name: recorded[name] + change * second for name, change in BATCH.items()}
+        for name, change in BATCH.items():
+            delivered[name] = np.clip(recorded[name] + change * second, *implosion.LIMITS[name])
     truth = implosion.dataset(recorded, response(kind, delivered), f"Synthetic: {kind} gap, seed {seed}.")
     truth = replace(truth, names=[f"S{shot + 1:02d}" for shot in range(count)])
     measured = truth[np.arange(count)]  # a copy

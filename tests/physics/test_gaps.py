@@ -92,11 +92,12 @@ def test_error_bars_describe_the_noise():
 
 
 @pytest.mark.parametrize("kind", gaps.KINDS)
-def test_only_a_campaign_varies_between_repeated_shots(kind):
+def test_only_a_campaign_and_batches_vary_between_repeated_shots(kind):
     repeat = {name: (high, high) for name, (_, high) in gaps.SHOT_BOUNDS.items()}
     _, truth = gaps.experiments(kind, 5, bounds=repeat)
     expected = gaps.response(kind, truth.inputs)["neutron_yield"]
-    assert np.allclose(truth.outputs["neutron_yield"], expected) == (kind != "campaign")
+    assert np.allclose(truth.outputs["neutron_yield"], expected) == (kind not in ("campaign", "batches"))
+    assert len(set(truth.outputs["neutron_yield"].round(-6))) == {"campaign": 5, "batches": 2}.get(kind, 1)
 
 
 def test_no_gap_is_the_simulator():
