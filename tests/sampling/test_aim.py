@@ -47,9 +47,12 @@ def test_designs_beyond_the_bounds_are_named():
 def test_runs_go_to_the_shots_and_the_designs_at_the_value_that_the_shots_lack(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     designs = {"drive": np.linspace(0.7, 0.9, 9)}
-    campaign = Campaign("c.h5", BOUNDS).run(simulator, 32, batch=16, aim=shots(), designs=designs)
-    chosen = campaign.data[16:].inputs
-    assert near(chosen, 0.8, PREHEAT) >= 0.25 and near(chosen, 0.25, PREHEAT) >= 0.25
+    campaign, *others = (
+        Campaign(path, BOUNDS, seed=seed).run(simulator, 32, batch=16, aim=shots(), designs=designs)
+        for seed, path in enumerate(["c.h5", None, None])  # one batch alone is a small sample
+    )
+    for drive in (0.8, 0.25):  # 0.12 at random
+        assert np.mean([near(own.data[16:].inputs, drive, PREHEAT) for own in (campaign, *others)]) >= 0.25
 
     icflib.adapt(campaign.fit(0.2), shots(), validate=False).save("model.h5")
     pd.DataFrame({**shots().inputs, **shots().outputs}).to_csv("shots.csv", index=False)
