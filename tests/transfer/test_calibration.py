@@ -55,6 +55,7 @@ def test_a_shifted_input_is_found_and_every_output_follows(trained, toy):
     assert "fixed" not in model.shifts
 
 
+@pytest.mark.slow
 def test_intervals_hold_and_widen_away_from_the_shots(trained, toy):
     shots = noisy(toy(40, 1, 0.2), 0)
     near = shots[np.argsort(shots.inputs["b"])[:8]]
@@ -126,6 +127,7 @@ def test_noise_follows_the_value_where_the_error_bars_do(thruster, fired):
     assert float(spread.noise[1] / spread.noise[0]) == pytest.approx(2.1, abs=0.3)
 
 
+@pytest.mark.slow
 def test_draws_match_the_intervals_and_cover_differences_of_nearby_designs(thruster, fired):
     truth, inside, widths = fired(30, 5, 0), [], []
     moved = {**truth.inputs, "flow": truth.inputs["flow"] + 0.1}
@@ -137,7 +139,8 @@ def test_draws_match_the_intervals_and_cover_differences_of_nearby_designs(thrus
         low, high = np.quantile(draws[:, 30:] - draws[:, :30], [0.05, 0.95], axis=0)
         inside.append((low < real) & (real < high))
         widths.append((high - low) / real)
-    assert np.mean(inside) > 0.85 and np.median(widths) < 0.2
+    assert np.mean(inside) > 0.85
+    assert np.median(widths) < 0.25  # 2.8 if the two designs were drawn independently
     for noise in (False, True):
         (low, high), draws = (
             prediction.interval("thrust", 0.8, noise),

@@ -16,7 +16,7 @@ def spoilt(shots, factor, rows=(3,)):
 
 
 @pytest.mark.parametrize("bars", [True, False])
-@pytest.mark.parametrize("factor", [1.3, 10, 0, -1])
+@pytest.mark.parametrize("factor", [1.3, *(pytest.param(x, marks=pytest.mark.slow) for x in (10, 0, -1))])
 def test_one_wrong_value_of_nine_costs_no_more_than_leaving_it_out(thruster, fired, factor, bars):
     for seed in range(2):
         wrong, absent = (
