@@ -52,14 +52,8 @@ def task_names(tasks: Path) -> list[str]:
     return sorted(path.parent.name for path in tasks.glob("*/sims.npz"))
 
 
-def load_task(folder: Path, components: int = 0) -> Task:
-    """With `components`, a signal among the inputs becomes that many of its principal components."""
+def load_task(folder: Path) -> Task:
     sims, shots = (_arrays(folder / f"{part}.npz") for part in ("sims", "shots"))
-    for key in [key for key, x in sims.items() if components and key.startswith("in/") and x.ndim > 1]:
-        mean = sims[key].mean(0)
-        basis = np.linalg.svd(sims[key] - mean, full_matrices=False)[2][:components]
-        for arrays in (sims, shots):
-            arrays |= {f"{key} {k + 1}": x for k, x in enumerate(basis @ (arrays.pop(key) - mean).T)}
     measured = _dataset(shots)
     return Task(_dataset(sims), measured, shots.get("group", np.arange(len(measured))))
 
