@@ -112,7 +112,8 @@ def test_four_lines_emulate_any_kind_of_input_and_report_only_on_that_data(tmp_p
     assert type(icflib.load("outputs/study/surrogate.h5")).__name__ == "Emulator"
     assert type(icflib.load("outputs/study/model.h5")).__name__ == "CalibratedModel"
     top, rest = Path("outputs/study/report.html").read_text().split("</header>")
-    assert "In their x, 1 of the shots lie outside" in top and "40 simulations" in top
+    assert re.search(r"x is outside the simulated \S+ to \S+ in 1 of the 4 shots", top)
+    assert "40 simulations" in top
     assert not re.search("HYDRA|Tokens and masks", rest) and str(tmp_path) not in top + rest
     assert re.search(r"on (cpu|cuda)", capfd.readouterr().err)
 
