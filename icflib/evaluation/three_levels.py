@@ -36,7 +36,7 @@ def _trial(cheap: Model, middle: Model, seed: int) -> list[tuple[float, float]]:
     return [(float(np.mean([*e.values()])), float(np.mean([*held.values()]))) for e, held in scores]
 
 
-def three_levels(seeds: Sequence[int], executor: Executor | None = None) -> dict[str, Any]:
+def compare_levels(seeds: Sequence[int], executor: Executor | None = None) -> dict[str, Any]:
     """Each path's scalar `error` and `held` share, and the `ratio` of errors with and without the middle."""
     varied = {name: ends for name, ends in implosion.BOUNDS.items() if name not in gaps.FIXED}
     cheap = emulate(_scalars(implosion.simulations(CHEAP_RUNS)), device="cpu")
