@@ -3,6 +3,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import torch
 from hypothesis import settings
 
 import icflib
@@ -18,6 +19,14 @@ def reference_data():
     if not folder:
         pytest.skip("set ICFLIB_REFERENCE_DATA to the folder of outside data sets (see docs/results.md)")
     return Path(folder)
+
+
+@pytest.fixture
+def two_threads():
+    before = torch.get_num_threads()
+    torch.set_num_threads(2)
+    yield
+    torch.set_num_threads(before)
 
 
 def toy_runs(count, seed=0, gap=0.0, outputs=("power", "level", "trace", "picture")):

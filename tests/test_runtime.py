@@ -10,13 +10,7 @@ import icflib
 from icflib.runtime import one_thread, progress, reports, side_by_side, stop_if_cancelled
 from icflib.surrogate.transformer import Size
 
-
-@pytest.fixture(autouse=True)
-def two_threads():
-    before = torch.get_num_threads()
-    torch.set_num_threads(2)
-    yield
-    torch.set_num_threads(before)
+pytestmark = pytest.mark.usefixtures("two_threads")
 
 
 def test_pieces_get_one_thread_each_and_keep_their_order():

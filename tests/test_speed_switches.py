@@ -12,14 +12,6 @@ from icflib import matmul_precision as products
 from icflib.runtime import cores
 
 
-@pytest.fixture
-def two_threads():
-    before = torch.get_num_threads()
-    torch.set_num_threads(2)
-    yield
-    torch.set_num_threads(before)
-
-
 @given(st.tuples(*[st.integers(1, 300)] * 3))
 def test_fast_products_keep_single_precision(shape):
     rng = torch.Generator().manual_seed(0)
