@@ -77,6 +77,7 @@ class Functions:
             weights(solved[..., :1], slice(coupled))[..., 0],
             weights(inverses, slice(coupled, None)),
         )
+        means, smoothers = means.contiguous(), smoothers.contiguous()  # as after loading, so rounding agrees
         return cls(accounts, places, means, smoothers, torch.cat([drawn, waved], 1), frequencies)
 
     def basis(self, at: Places) -> list[Tensor]:
