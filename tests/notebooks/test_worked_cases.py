@@ -1,4 +1,4 @@
-"""The worked cases of notebooks 02 to 05 agree with the library, and disagree once a bug is planted in it."""
+"""The worked cases of notebooks 02 to 05 and 09 agree with the library, and disagree once a bug is planted in it."""
 
 import json
 from pkgutil import resolve_name
@@ -18,6 +18,11 @@ BUGS = {  # a notebook, a function, and what plants the bug in it
     ),
     "smoothing wraps round": (4, "scipy.ndimage.correlate1d", lambda f: lambda *a, mode: f(*a, mode="wrap")),
     "CKA lacks its square": (5, "icflib.analysis.cka.cka", lambda f: lambda *a: f(*a) ** 0.5),
+    "a shift's slope is halved": (
+        9,
+        "icflib.transfer.calibrate.evidence.Direct",
+        lambda f: lambda jacobian, *a: f(jacobian / 2, *a),
+    ),
 }
 
 

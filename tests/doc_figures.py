@@ -1,0 +1,109 @@
+"""The measured figures in README.md and docs/, from the committed summaries.
+
+`python tests/doc_figures.py` rewrites the text between `<!-- NAME -->` and `<!-- end -->` in each page with what
+the function NAME here returns. `test_docs.py` checks that nothing would change.
+"""
+
+import json
+import re
+from pathlib import Path
+
+import numpy as np
+
+ROOT = Path(__file__).resolve().parents[1]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+BLOCK = re.compile(r"(?<=<!-- )(\w+) -->\n.*?(?=<!-- end -->)", re.DOTALL)
+CONTROLS = ["no adaptation", "constant offset", "shots alone", "residual GP"]
+PAPER, KRIGING = "the paper's method", "SMT's kriging"
+BLIND = ("release", "detector", "timing", "batches")
+
+
+def stored(study, start=""):
+    return json.loads(max((ROOT / "outputs" / study).glob(f"{start}*.json")).read_bytes())
+
+
+def number(value, digits=2):
+    return re.sub(r"e-0", "e-", f"{float(f'{value:.{digits}g}'):,g}")
+
+
+def spanned(own):
+    return f"{number(own['ratio'])} ({number(own['low'])} to {number(own['high'])})"
+
+
+def table(header, rows):
+    lines = [header, ["---"] * len(header), *rows]
+    return "\n".join("| " + " | ".join(map(str, line)) + " |" for line in lines)
+
+
+def errors(means):
+    """The least is bold, and one that was not run is blank."""
+    least = min(value for value in means if value is not None)
+    return ["" if e is None else f"**{number(e, 3)}**" if e == least else number(e, 3) for e in means]
+
+
+def _tasks(count, methods):
+    rows = []
+    for task, own in stored("tasks")["tasks"][count].items():
+        means = [np.nanmean(own[m]["error"]) if m in own else None for m in [*methods, "icflib"]]
+        spread = np.std(own["icflib"]["error"], ddof=1) / len(own["icflib"]["error"]) ** 0.5
+        rows.append([task, *errors(means), number(spread, 1), f"{np.mean(own['icflib']['held']):.0%}"])
+    return table([count, *methods, "icflib", "its standard error", "in its 90%"], rows)
+
+
+def tasks_nine():
+    return _tasks("9 shots", [*CONTROLS, PAPER, KRIGING])
+
+
+def tasks_three():
+    return _tasks("3 shots", CONTROLS)
+
+
+def task_ratios():
+    def cell(own):
+        return f"{spanned(own)}; lower on {own['wins']} of {own['tasks']}" if own else ""
+
+    found = stored("tasks")
+    rows = [[m, *(cell(own.get(m)) for own in found["ratios"].values())] for m in [PAPER, KRIGING, *CONTROLS]]
+    rows.append(["share in our 90% intervals", *(f"{np.mean([*h.values()]):.0%}" for h in found["held"].values())])
+    return table(["our error over that of", *found["ratios"]], rows)
+
+
+def _gaps(kind):
+    rows, methods = [], [*CONTROLS, "auto"]
+    for gap, kinds in stored("calibration", "09")["series"].items():
+        own = kinds[kind]
+        row = [gap + " (blind)" * (gap in BLIND), len(own["errors"]["auto"])]
+        row += [*errors([np.mean(own["errors"][m]) for m in methods]), f"{own['coverage'][3]:.0%}"]
+        rows.append(row + [spanned(own["ratios"]["graph"])] if kind == "scalars" else row)
+    last = ["ours over the paper's"] * (kind == "scalars")
+    return table([kind, "series", *CONTROLS, "icflib", "in its 90%", *last], rows)
+
+
+def gaps_scalars():
+    return _gaps("scalars")
+
+
+def gaps_images():
+    return _gaps("images")
+
+
+def levels():
+    found = stored("calibration", "09")["levels"]
+    rows = [[path, number(own["error"]), f"{own['held']:.0%}"] for path, own in found["paths"].items()]
+    summary = f"With the middle level, the error is {spanned(found['ratio'])} times that without it."
+    return table(["path", "error", "in the 90% interval"], rows) + "\n\n" + summary
+
+
+def posteriors():
+    found = stored("calibration", "09")["posteriors"]
+    rows = [[case, f"{own['held']:.1%}", f"{own['width']:.0%}"] for case, own in found.items()]
+    return table(["discrepancy", "90% intervals that held", "their width, over the simulated range"], rows)
+
+
+def rewritten(page):
+    return BLOCK.sub(lambda m: f"{m[1]} -->\n{globals()[m[1]]()}\n", page.read_text(encoding="utf-8"))
+
+
+if __name__ == "__main__":
+    for page in PAGES:
+        page.write_text(rewritten(page), encoding="utf-8")
