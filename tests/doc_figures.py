@@ -12,7 +12,7 @@ import numpy as np
 
 ROOT = Path(__file__).resolve().parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-BLOCK = re.compile(r"(?<=<!-- )(\w+) -->\n.*?(?=<!-- end -->)", re.DOTALL)
+BLOCK = re.compile(r"(?<=<!-- )(?!end )(\w+) -->\n.*?(?=<!-- end -->)", re.DOTALL)
 CONTROLS = ["no adaptation", "constant offset", "shots alone", "residual GP"]
 PAPER, KRIGING = "the paper's method", "SMT's kriging"
 BLIND = ("release", "detector", "timing", "batches")
@@ -64,7 +64,9 @@ def task_ratios():
 
     found = stored("tasks")
     rows = [[m, *(cell(own.get(m)) for own in found["ratios"].values())] for m in [PAPER, KRIGING, *CONTROLS]]
-    rows.append(["share in our 90% intervals", *(f"{np.mean([*h.values()]):.0%}" for h in found["held"].values())])
+    rows.append(
+        ["share in our 90% intervals", *(f"{np.mean([*h.values()]):.0%}" for h in found["held"].values())]
+    )
     return table(["our error over that of", *found["ratios"]], rows)
 
 

@@ -1,6 +1,7 @@
 """The docs' examples run, their links lead somewhere, and they name every parameter."""
 
 import re
+import runpy
 from pathlib import Path
 from urllib.parse import unquote
 
@@ -84,3 +85,10 @@ def test_notebooks_that_share_a_parameter_give_it_one_type_and_default():
 
 def test_the_page_of_parameters_lists_none_that_is_gone():
     assert not keys_in_tables(ROOT / "docs/parameters.md") - KEYS
+
+
+def test_the_measured_figures_are_those_of_the_committed_summaries():
+    figures = runpy.run_path(str(ROOT / "tests" / "doc_figures.py"))
+    assert sum(len(figures["BLOCK"].findall(text(page))) for page in PAGES) >= 7
+    stale = [page.name for page in PAGES if figures["rewritten"](page) != text(page)]
+    assert not stale, "run python tests/doc_figures.py"
