@@ -102,6 +102,72 @@ def posteriors():
     return table(["discrepancy", "90% intervals that held", "their width, over the simulated range"], rows)
 
 
+def _spectra():
+    return {name: stored(name.lower()) for name in ("XRTS", "XES")}
+
+
+def sampling():
+    rows = []
+    for name, found in _spectra().items():
+        for own in found["rows"]:
+            if own["emulator"] == "paper" or own["runs"] == found["budget"] // 2:
+                seeds = f" ({own['best']:.1e} to {own['worst']:.1e})" * (own["seeds"] > 1)
+                error = f"{own['mse']:.1e}{seeds}".replace("e-0", "e-")
+                row = [name, own["emulator"], own["points"].replace("sobol", "Sobol"), f"{own['runs']:,}", error]
+                estimate = number(own["estimate"] / own["mse"]) if own["estimate"] else ""
+                rows.append([*row, f"{own['coverage']:.0%}", estimate])
+    return table(["", "emulator", "points", "runs", "MSE", "in its 90%", "estimated over true MSE"], rows)
+
+
+def sampling_claims():
+    keys = {
+        "the paper's network: MSE on 7,000 random runs, over that on its chosen ones": "paper_gain_over_reference",
+        "the same, on as many random runs as it chose": "paper_gain_over_random",
+        "the paper's method's MSE, over the default's from half the runs": "gain_over_paper",
+        "the default's MSE on Sobol points, over that on its chosen ones": "gain_over_sobol",
+    }
+    rows = [[text, *(number(own[key]) for own in _spectra().values())] for text, key in keys.items()]
+    return table(["ratio", *_spectra()], rows)
+
+
+def aim():
+    found = stored("aim")["gaps"]["parameter"]
+    rows = [
+        [arm, number(own["mean_error"]), number(own["mean_emulator"]), f"{own['emulator_share']:.0%}"]
+        for arm, own in found["arms"].items()
+    ]
+    verdict = f"The aimed 200 runs have {spanned(found['aimed_over_control']['error'])} times the error of the 600."
+    return table(["runs", "error", "the emulator's own", "its share"], rows) + "\n\n" + verdict
+
+
+def claims():
+    rows = []
+    for own in stored("claims")["claims"]:
+        paper = "" if own["paper"] is None else number(own["paper"])
+        row = [own["claim"], own["experiment"], own["on"], paper, spanned(own), number(own["p"], 1)]
+        rows.append([*row, "**fails**" if own["verdict"] == "fails" else own["verdict"]])
+    return table(["claim", "experiment", "on", "paper's ratio", "ours", "p", "verdict"], rows)
+
+
+def odds():
+    found, rows = stored("design", "odds")["summary"], []
+    for name, own in found.items():
+        if isinstance(own, dict):
+            bins = [f"{a:.0%} → {b:.0%}" for a, b in zip(own["stated"], own["observed"])]
+            rows.append([name, *bins, f"{own['brier']:.3f}"])
+    return table(["stated → observed", *(f"bin {k}" for k in range(1, 6)), "Brier score"], rows)
+
+
+def design_problems():
+    rows = []
+    for way, own in list(stored("design", "problems")["summary"].items())[1:]:
+        row = [way, own["problems"], own["limits hold"], own["limits hold, with 90% of the gain"]]
+        seconds = "{:.1f} ({:.1f})".format(*own["CPU seconds: median, greatest"])
+        rows.append([*row, f"{own['gain: least, quartiles, greatest'][2]:.0%}", seconds])
+    header = ["design", "problems", "limits hold", "and 90% of the gain", "median gain", "CPU seconds (most)"]
+    return table(header, rows)
+
+
 def rewritten(page):
     return BLOCK.sub(lambda m: f"{m[1]} -->\n{globals()[m[1]]()}\n", page.read_text(encoding="utf-8"))
 

@@ -5,6 +5,6 @@ mse:
   no adaptation: {"all scalars, mean": [0.726, 0.008], "all images, mean": [0.639, 0.008]}
   constant offset: {"all scalars, mean": [0.645, 0.008], "all images, mean": [0.359, 0.006]}
   shots alone: {"all scalars, mean": [0.497, 0.001], "all images, mean": [0.338, 0.001]}
-  residual GP: {"all scalars, mean": [0.294, 0.015], "all images, mean": [0.261, 0.015]}
+  residual GP: {"all scalars, mean": [0.287, 0.02], "all images, mean": [0.261, 0.015]}
   Kustowski: {"all scalars, mean": [0.49, 0.12], "all images, mean": [0.15, 0.05]}
-  graph: {"all scalars, mean": [0.31, 0.12], "all images, mean": [0.11, 0.03]}
+  graph: {"all scalars, mean": [0.29, 0.12], "all images, mean": [0.105, 0.03]}

@@ -1,7 +1,7 @@
 synthetic: true
 total_indices:
   neutron_bang_time: {scale: [0.71, 0.05], drive_temperature: [0.23, 0.04]}
-  neutron_yield: {scale: [0.58, 0.12], asymmetry_p1: [0.18, 0.07]}
+  neutron_yield: {scale: [0.66, 0.14], asymmetry_p1: [0.16, 0.08]}
   hot_spot_velocity: {asymmetry_p1: [0.93, 0.07]}
 shot:  # recorded at 291.9 eV and a P1 of 0.389
   converged: true
