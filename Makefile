@@ -1,4 +1,4 @@
-PYTHON ?= python3
+PYTHON ?= $(or $(shell command -v python3.14),python3)
 BIN := .venv/bin
 READY := .venv/ready
 

@@ -113,7 +113,13 @@ def sampling():
             if own["emulator"] == "paper" or own["runs"] == found["budget"] // 2:
                 seeds = f" ({own['best']:.1e} to {own['worst']:.1e})" * (own["seeds"] > 1)
                 error = f"{own['mse']:.1e}{seeds}".replace("e-0", "e-")
-                row = [name, own["emulator"], own["points"].replace("sobol", "Sobol"), f"{own['runs']:,}", error]
+                row = [
+                    name,
+                    own["emulator"],
+                    own["points"].replace("sobol", "Sobol"),
+                    f"{own['runs']:,}",
+                    error,
+                ]
                 estimate = number(own["estimate"] / own["mse"]) if own["estimate"] else ""
                 rows.append([*row, f"{own['coverage']:.0%}", estimate])
     return table(["", "emulator", "points", "runs", "MSE", "in its 90%", "estimated over true MSE"], rows)
@@ -136,7 +142,9 @@ def aim():
         [arm, number(own["mean_error"]), number(own["mean_emulator"]), f"{own['emulator_share']:.0%}"]
         for arm, own in found["arms"].items()
     ]
-    verdict = f"The aimed 200 runs have {spanned(found['aimed_over_control']['error'])} times the error of the 600."
+    verdict = (
+        f"The aimed 200 runs have {spanned(found['aimed_over_control']['error'])} times the error of the 600."
+    )
     return table(["runs", "error", "the emulator's own", "its share"], rows) + "\n\n" + verdict
 
 
@@ -166,6 +174,60 @@ def design_problems():
         rows.append([*row, f"{own['gain: least, quartiles, greatest'][2]:.0%}", seconds])
     header = ["design", "problems", "limits hold", "and 90% of the gain", "median gain", "CPU seconds (most)"]
     return table(header, rows)
+
+
+def informative():
+    found = stored("design", "informative")["summary"]
+    return f"The chosen shots give {spanned(found)} times the random ones' error, and the lower one in {found['wins']}."
+
+
+def headline():
+    tasks, series = stored("tasks"), stored("calibration", "09")["series"]
+    nine, three = tasks["ratios"].values()
+    ratios = {gap: own["scalars"]["ratios"]["graph"]["ratio"] for gap, own in series.items()}
+    blind, held = [ratios[gap] for gap in BLIND], [[*own.values()] for own in tasks["held"].values()]
+    xrts, xes = _spectra().values()
+    rows = [
+        [
+            "nine outside tasks, nine shots",
+            "other people's; it guided development",
+            f"our error is {number(nine[PAPER]['ratio'])} times the paper's method's, "
+            f"{number(nine[KRIGING]['ratio'])} times SMT's kriging's, and {number(nine['residual GP']['ratio'])} "
+            f"times a plain Gaussian process's, which beats us on {9 - nine['residual GP']['wins']} tasks",
+        ],
+        [
+            "the same, three shots",
+            "the same",
+            f"{number(three['residual GP']['ratio'])} times that Gaussian process's; a constant offset beats us "
+            f"on {9 - three['constant offset']['wins']} tasks",
+        ],
+        [
+            "90% intervals on those tasks",
+            "the same",
+            "; ".join(
+                f"they hold {np.mean(own):.0%} with {count} shots ({min(own):.0%} to {max(own):.0%} by task)"
+                for count, own in zip(("nine", "three"), held)
+            ),
+        ],
+        [
+            "four blind gaps",
+            "synthetic",
+            f"**no gain** on scalars: {number(min(blind))} to {number(max(blind))} times the paper's method's error",
+        ],
+        [
+            "gaps used in development",
+            "synthetic",
+            f"{number(ratios['parameter'])} times its error under shifted inputs, and "
+            f"{number(ratios['physics'])} under missing physics",
+        ],
+        [
+            "choosing simulations",
+            "synthetic",
+            f"an error {number(xrts['gain_over_sobol'])} times lower than an even spread gives with 3 inputs, and "
+            f"{number(xes['gain_over_sobol'])} times with 10",
+        ],
+    ]
+    return table(["test", "data", "result"], rows)
 
 
 def rewritten(page):

@@ -167,6 +167,7 @@ def error_estimates(summary: Any, unit: str) -> Figure:
         right.plot(rows.index.get_level_values("runs"), 100 * rows.coverage, "o-", color=POINTS[points])
     left.set(xlabel=f"test MSE [{unit}]", ylabel=f"estimated MSE [{unit}]")
     right.set(xlabel="simulator runs", ylabel="test values in the 90% interval [%]")
-    log_axis(right, "x")
+    for ax, which in ((left, "x"), (left, "y"), (right, "x")):
+        log_axis(ax, which)
     left.legend()
     return figure
