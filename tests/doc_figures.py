@@ -1,7 +1,7 @@
 """The measured figures in README.md and docs/, from the committed summaries.
 
-`python tests/doc_figures.py` rewrites the text between `<!-- NAME -->` and `<!-- end -->` in each page with what
-the function NAME here returns. `test_docs.py` checks that nothing would change.
+`python tests/doc_figures.py` rewrites the text between `<!-- NAME -->` and `<!-- end -->` in each page with
+what the function NAME here returns. `test_docs.py` checks that nothing would change.
 """
 
 import json
@@ -127,7 +127,7 @@ def sampling():
 
 def sampling_claims():
     keys = {
-        "the paper's network: MSE on 7,000 random runs, over that on its chosen ones": "paper_gain_over_reference",
+        "the paper's network: MSE on 7,000 random runs over its chosen ones": "paper_gain_over_reference",
         "the same, on as many random runs as it chose": "paper_gain_over_random",
         "the paper's method's MSE, over the default's from half the runs": "gain_over_paper",
         "the default's MSE on Sobol points, over that on its chosen ones": "gain_over_sobol",
@@ -178,7 +178,7 @@ def design_problems():
 
 def informative():
     found = stored("design", "informative")["summary"]
-    return f"The chosen shots give {spanned(found)} times the random ones' error, and the lower one in {found['wins']}."
+    return f"Chosen shots give {spanned(found)} times random ones' error, and win in {found['wins']} series."
 
 
 def headline():
@@ -192,14 +192,15 @@ def headline():
             "nine outside tasks, nine shots",
             "other people's; it guided development",
             f"our error is {number(nine[PAPER]['ratio'])} times the paper's method's, "
-            f"{number(nine[KRIGING]['ratio'])} times SMT's kriging's, and {number(nine['residual GP']['ratio'])} "
-            f"times a plain Gaussian process's, which beats us on {9 - nine['residual GP']['wins']} tasks",
+            f"{number(nine[KRIGING]['ratio'])} times SMT's kriging's, and "
+            f"{number(nine['residual GP']['ratio'])} times a plain Gaussian process's, which beats us on "
+            f"{9 - nine['residual GP']['wins']} tasks",
         ],
         [
             "the same, three shots",
             "the same",
-            f"{number(three['residual GP']['ratio'])} times that Gaussian process's; a constant offset beats us "
-            f"on {9 - three['constant offset']['wins']} tasks",
+            f"{number(three['residual GP']['ratio'])} times that Gaussian process's; a constant offset "
+            f"beats us on {9 - three['constant offset']['wins']} tasks",
         ],
         [
             "90% intervals on those tasks",
@@ -212,7 +213,8 @@ def headline():
         [
             "four blind gaps",
             "synthetic",
-            f"**no gain** on scalars: {number(min(blind))} to {number(max(blind))} times the paper's method's error",
+            f"**no gain** on scalars: {number(min(blind))} to {number(max(blind))} times the paper's "
+            "method's error",
         ],
         [
             "gaps used in development",
@@ -223,8 +225,8 @@ def headline():
         [
             "choosing simulations",
             "synthetic",
-            f"an error {number(xrts['gain_over_sobol'])} times lower than an even spread gives with 3 inputs, and "
-            f"{number(xes['gain_over_sobol'])} times with 10",
+            f"an error {number(xrts['gain_over_sobol'])} times lower than an even spread gives with 3 inputs, "
+            f"and {number(xes['gain_over_sobol'])} times with 10",
         ],
     ]
     return table(["test", "data", "result"], rows)

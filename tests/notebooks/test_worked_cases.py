@@ -1,4 +1,4 @@
-"""The worked cases of notebooks 02 to 05 and 09 agree with the library, and disagree once a bug is planted in it."""
+"""The notebooks' worked cases agree with the library, and disagree once a bug is planted in it."""
 
 import json
 from pkgutil import resolve_name
