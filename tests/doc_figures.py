@@ -181,6 +181,70 @@ def informative():
     return f"Chosen shots give {spanned(found)} times random ones' error, and win in {found['wins']} series."
 
 
+def speed():
+    found = stored("benchmarks", "11")
+    ratios, sweep, predict = found["ratios"], found["sweep"], found["predict"]
+    plain, steps = sum(own["plain seconds"] for own in found["pretrain"].values()), found["steps"]["quick"]
+    pairs = {
+        f"the sweep, {sweep['settings']:,} settings [s]": (sweep["seconds"], sweep["plain seconds"], 40),
+        "one step of it [ms]": (steps["ms"], steps["plain ms"], 8),
+        "pretraining both networks [s]": (plain / ratios["pretrain_vs_plain"], plain, 2),
+        "100,000 predictions [s]": (predict["seconds"], predict["plain seconds"], 2),
+    }
+    rows = [
+        [name, number(ours, 3), number(theirs, 3), number(theirs / ours), f"{goal}" + ", **missed**" * missed]
+        for name, (ours, theirs, goal) in pairs.items()
+        for missed in [theirs < goal * ours]
+    ]
+    study = found["study"]
+    lines = [
+        f"- `make run` takes {study['seconds']:.0f} s and {study['GB']:.1f} GB.",
+        f"- At the `paper` size the sweep's products reach {ratios['sweep_share_of_gemm']:.0%} of the rate of "
+        "one large product; the goal is 60%.",
+        f"- Training from disk runs at {ratios['streamed_vs_memory']:.0%} of the speed from memory.",
+    ]
+    return table(["", "ours", "plain PyTorch", "ratio", "goal"], rows) + "\n\n" + "\n".join(lines)
+
+
+def shapes():
+    found = stored("benchmarks", "11")["shapes"]
+    rows = [[name, *map(number, own.values())] for name, own in found.items()]
+    return table(["shape", *found["no image"]], rows)
+
+
+def interfaces():
+    found, rows, ways = stored("benchmarks", "11"), [], ["Python", "papermill", "command"]
+    for name, busy in found["busy"].items():
+        own = found["interfaces"][f"{name} × 1"]
+        seconds = [number(own[f"{way} [s]"]) if f"{way} [s]" in own else "" for way in ways]
+        rows.append([name, *seconds, number(max(busy.values()))])
+    return table(["feature", *(f"{way} [s]" for way in ways), "beside a busy process, over idle"], rows)
+
+
+def emulators():
+    ours, theirs, rows = stored("emulation", "emulate"), stored("emulation", "version"), []
+    for task in stored("tasks")["tasks"]["9 shots"]:
+        own = ours[f"{task}, emulate, split 0"]
+        rivals = [theirs[f"{task}, {method}, split 0"]["error"] for method in ("campaign", "pretrain")]
+        seconds = [number(own[key]) if key in own else "" for key in ("CPU seconds", "CPU seconds to predict")]
+        rows.append([task, *errors([own["error"], *rivals]), f"{own['in 90%']:.0%}", *seconds])
+    header = ["table", "`emulate`", "0.2.0 `Campaign.fit`", "0.2.0 `pretrain`", "in the 90% interval", "fit [s]"]
+    return table([*header, "100,000 intervals [s]"], rows)
+
+
+def long_tables():
+    found, rows = stored("emulation", "emulate"), []
+    names = {
+        "implosion, emulate": "20,000 implosions, with images (synthetic)",
+        "million, emulate": "a million runs of Friedman's function (synthetic); the noise is about 4.2e-4",
+        "multi-ife, emulate-components": "multi-ife, with the pulse as eight principal components",
+    }
+    for key, name in names.items():
+        own = found[f"{key}, split 0"]
+        rows.append([name, number(own["error"], 3), f"{own['in 90%']:.0%}", number(own["CPU seconds"])])
+    return table(["table", "error", "in the 90% interval", "fit [s]"], rows)
+
+
 def headline():
     tasks, series = stored("tasks"), stored("calibration", "09")["series"]
     nine, three = tasks["ratios"].values()
@@ -225,7 +289,7 @@ def headline():
         [
             "choosing simulations",
             "synthetic",
-            f"an error {number(xrts['gain_over_sobol'])} times lower than an even spread gives with 3 inputs, "
+            f"an error {number(xrts['gain_over_sobol'])} times lower than an even spread's with 3 inputs, "
             f"and {number(xes['gain_over_sobol'])} times with 10",
         ],
     ]
