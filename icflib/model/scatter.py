@@ -36,7 +36,7 @@ class Scatter:
         sizes = [2 + MOST_BUMPS if name in scaling.encodings else 1 for name in names]
         # Each input's first coordinate comes before all the others, where Sobol's points are most even.
         uniform = qmc.Sobol(max(1, sum(sizes)), rng=seed).random(DELIVERIES).clip(1e-9, 1 - 1e-9)
-        rest = np.split(uniform[:, len(names) :], np.cumsum(np.subtract(sizes, 1, dtype=int)), axis=1)
+        rest = np.split(uniform[:, len(names) :], np.cumsum(np.array(sizes, int) - 1), axis=1)
         self.uniform = {name: np.column_stack([uniform[:, k], rest[k]]) for k, name in enumerate(names)}
 
     def delivered(self, name: str, asked: np.ndarray, count: int = DELIVERIES) -> np.ndarray:

@@ -8,6 +8,7 @@ from scipy.stats import multivariate_normal, norm
 import icflib
 from icflib import InputError
 from icflib.model.prediction import Spread
+from icflib.model.scatter import Scatter
 
 TIME = np.linspace(0, 4, 41)
 
@@ -135,3 +136,9 @@ def test_scatter_that_the_model_cannot_judge_is_reported():
 def test_bad_conditions_are_refused(output, options, message):
     with pytest.raises(InputError, match=message):
         Linear().at([0, 1]).probability(output, **options)
+
+
+def test_no_scatter_delivers_what_was_asked():
+    inputs = {"x": np.linspace(0, 1, 9)}
+    scatter = Scatter(icflib.Scaling.fit(icflib.Dataset(inputs, {"y": inputs["x"] ** 2})), {}, 0)
+    np.testing.assert_array_equal(scatter.sample(inputs, 0)["x"], inputs["x"])
