@@ -226,9 +226,18 @@ def emulators():
     for task in stored("tasks")["tasks"]["9 shots"]:
         own = ours[f"{task}, emulate, split 0"]
         rivals = [theirs[f"{task}, {method}, split 0"]["error"] for method in ("campaign", "pretrain")]
-        seconds = [number(own[key]) if key in own else "" for key in ("CPU seconds", "CPU seconds to predict")]
+        seconds = [
+            number(own[key]) if key in own else "" for key in ("CPU seconds", "CPU seconds to predict")
+        ]
         rows.append([task, *errors([own["error"], *rivals]), f"{own['in 90%']:.0%}", *seconds])
-    header = ["table", "`emulate`", "0.2.0 `Campaign.fit`", "0.2.0 `pretrain`", "in the 90% interval", "fit [s]"]
+    header = [
+        "table",
+        "`emulate`",
+        "0.2.0 `Campaign.fit`",
+        "0.2.0 `pretrain`",
+        "in the 90% interval",
+        "fit [s]",
+    ]
     return table([*header, "100,000 intervals [s]"], rows)
 
 
