@@ -199,8 +199,8 @@ def speed():
     study = found["study"]
     lines = [
         f"- `make run` takes {study['seconds']:.0f} s and {study['GB']:.1f} GB.",
-        f"- At the `paper` size the sweep's products reach {ratios['sweep_share_of_gemm']:.0%} of the rate of "
-        "one large product; the goal is 60%.",
+        f"- At the `paper` size the sweep's products reach {ratios['sweep_share_of_gemm']:.0%} of the rate "
+        "of one large product; the goal is 60%.",
         f"- Training from disk runs at {ratios['streamed_vs_memory']:.0%} of the speed from memory.",
     ]
     return table(["", "ours", "plain PyTorch", "ratio", "goal"], rows) + "\n\n" + "\n".join(lines)
