@@ -11,6 +11,7 @@ import numpy as np
 from icflib.analysis.design import informative_shots
 from icflib.data.dataset import Dataset
 from icflib.emulator.fitting import emulate
+from icflib.evaluation.trials import only_scalars
 from icflib.model.base import Model
 from icflib.model.metrics import mse
 from icflib.model.scatter import Scatter
@@ -101,11 +102,6 @@ def odds_summary(rows: Sequence[Row]) -> Row:
     return {"series": len(rows), **summary}
 
 
-def _scalars(shots: Dataset) -> Dataset:
-    outputs, errors = ({k: v for k, v in p.items() if v.ndim == 1} for p in (shots.outputs, shots.errors))
-    return Dataset(shots.inputs, outputs, errors, synthetic=True)
-
-
 @cache
 def _implosion_emulator() -> Model:
     inputs = implosion.draw(implosion.BOUNDS, 500, np.random.default_rng(10_000))
@@ -118,7 +114,7 @@ def informative_series(seed: int, gap: str = "campaign") -> Row:
     Only scalars are measured. The score is the final model's mean MSE over 500 noise-free shots.
     """
     base, seeds = _implosion_emulator(), np.random.SeedSequence(seed).generate_state(MORE + 3).tolist()
-    first = _scalars(gaps.experiments(gap, FIRST, seeds[0])[0])
+    first = only_scalars(gaps.experiments(gap, FIRST, seeds[0])[0])
     points = implosion.draw(gaps.SHOT_BOUNDS, 500, np.random.default_rng(seeds[1]))
     test = Dataset(points, gaps.response(gap, points, image=False))
 
@@ -126,7 +122,7 @@ def informative_series(seed: int, gap: str = "campaign") -> Row:
         shots = first
         for row, luck in zip(zip(*points.values()), seeds[3:]):  # the k-th shot's is the same for both rules
             held = {name: (value, value) for name, value in zip(points, row)}
-            shots = shots.joined(_scalars(gaps.experiments(gap, 1, luck, held)[0]))
+            shots = shots.joined(only_scalars(gaps.experiments(gap, 1, luck, held)[0]))
         model = adapt(base, shots, seed=seed, validate=False)
         return float(np.mean(list(mse(model.predict(test), test).values())))
 

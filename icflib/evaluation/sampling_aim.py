@@ -7,7 +7,7 @@ import json
 import sys
 import warnings
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cache, partial
 from pathlib import Path
 from typing import Any
@@ -19,7 +19,7 @@ from icflib.data import files
 from icflib.data.checkpoints import Checkpoint
 from icflib.data.dataset import Dataset
 from icflib.data.scaling import Scaling
-from icflib.evaluation.trials import Trial, ratio
+from icflib.evaluation.trials import Trial, only_scalars, ratio
 from icflib.model.base import Model
 from icflib.model.metrics import squared_errors
 from icflib.model.space import Space
@@ -32,11 +32,6 @@ DESIGN_SEEDS = 2_000_000  # added to a trial's seed, so that the designs are not
 LOGGED = ["xray_emission", "neutron_yield"]
 
 simulate = partial(implosion.simulate, image=False)
-
-
-def scalars(data: Dataset) -> Dataset:
-    outputs, errors = ({n: y for n, y in part.items() if y.ndim == 1} for part in (data.outputs, data.errors))
-    return replace(data, outputs=outputs, errors=errors, axes={})
 
 
 def simulated(points: Any) -> Dataset:
@@ -86,7 +81,9 @@ class AimComparison:
     def aimed(self, trial: Trial) -> Model:
         designs = gaps.experiments(trial.gap, DESIGNS, trial.seed + DESIGN_SEEDS)[0].inputs
         campaign = Campaign(None, implosion.BOUNDS, seed=trial.seed, log_outputs=LOGGED)
-        return campaign.run(simulate, self.runs, aim=scalars(trial.train), designs=designs).fit(self.effort)
+        return campaign.run(simulate, self.runs, aim=only_scalars(trial.train), designs=designs).fit(
+            self.effort
+        )
 
     def trial(self, gap: str, seed: int) -> dict[str, dict[str, float]]:
         """By arm: the adapted model's `error` from the test shots' truth, and the `emulator`'s own error.
@@ -96,7 +93,7 @@ class AimComparison:
 
         def work() -> dict[str, dict[str, float]]:
             trial, shift = Trial(gap, SHOTS, seed), gaps.SHIFT if gap in ("parameter", "campaign") else {}
-            truth = scalars(trial.truth[SHOTS:])
+            truth = only_scalars(trial.truth[SHOTS:])
             there = simulated({name: x + shift.get(name, 0.0) for name, x in truth.inputs.items()})
             arms = {f"aimed {self.runs}": self.aimed(trial)}
             arms |= {
@@ -105,7 +102,7 @@ class AimComparison:
             return {
                 arm: {
                     "error": mean_squared_error(
-                        icflib.adapt(base, scalars(trial.train), validate=False), truth
+                        icflib.adapt(base, only_scalars(trial.train), validate=False), truth
                     ),
                     "emulator": mean_squared_error(base, there),
                 }

@@ -1,19 +1,14 @@
 """Independent synthetic campaigns on the built-in implosion, and how to compare methods on them."""
 
 from collections.abc import Mapping, Sequence
-from concurrent.futures import Executor
 from dataclasses import dataclass, field
-from pathlib import Path
-from typing import Any
 
 import numpy as np
 
-from icflib.data import files
+from icflib.data.dataset import Dataset
 from icflib.errors import InputError
 from icflib.physics import gaps, implosion
 from icflib.surrogate.surrogate import Surrogate
-from icflib.transfer.finetune.grid import Grid
-from icflib.transfer.finetune.sweep import Sweep, sweep
 from icflib.transfer.protocols import Split
 
 TEST_SEEDS = 1_000_000  # added to a trial's seed for its test shots
@@ -36,19 +31,11 @@ class Trial:
         self.train, self.measured, self.truth = own[0], own[0].joined(fresh[0]), own[1].joined(fresh[1])
         self.split = Split.of(range(self.shots), range(self.shots, self.shots + self.tests))
 
-    def sweep(
-        self,
-        surrogate: Surrogate,
-        grid: str | Mapping[str, Any] | Grid,
-        executor: Executor | None = None,
-        checkpoints: Path | None = None,
-    ) -> Sweep:
-        """The paper's sweep, on the campaign's own shots. Each campaign has its own checkpoint."""
-        job = files.digest([self.train.inputs, self.gap, vars(Grid.of(surrogate, grid))])[:12]
-        folder = checkpoints and checkpoints / f"{self.gap}-{job}"
-        return sweep(
-            surrogate, self.train, [Split(self.split.train, ())], grid, executor=executor, checkpoints=folder
-        )
+
+def only_scalars(data: Dataset) -> Dataset:
+    """Synthetic data without its images."""
+    outputs, errors = ({k: y for k, y in part.items() if y.ndim == 1} for part in (data.outputs, data.errors))
+    return Dataset(data.inputs, outputs, errors, synthetic=True)
 
 
 def is_builtin(surrogate: Surrogate) -> bool:
