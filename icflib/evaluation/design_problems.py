@@ -48,7 +48,7 @@ class DesignProblem:
         named = {n: low + (high - low) * x for (n, (low, high)), x in zip(self.ranges.items(), unit.T)}
         if not self.pulsed:
             return named
-        ablator = np.array(list(pulse.ABLATORS))[(unit[:, -1] * len(pulse.ABLATORS)).astype(int)]
+        ablator = np.take(list(pulse.ABLATORS), (unit[:, -1] * len(pulse.ABLATORS)).astype(int), mode="clip")
         return {"pulse": pulse.shape(*map(named.pop, pulse.SHAPES)), "ablator": ablator, **named}
 
     def _run(self, inputs: Mapping[str, Any]) -> dict[str, np.ndarray]:

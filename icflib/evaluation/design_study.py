@@ -105,8 +105,8 @@ def _search_summary(rows: list[Row]) -> Row:
 
 MEASUREMENTS: dict[str, tuple[Callable[[int], Row], Callable[[list[Row]], Row], range]] = {
     "problems": (_problem, _problems_summary, range(20)),
-    "botorch": (_peer, _search_summary, range(0, 8, 2)),
-    "loop": (_loop, _search_summary, range(0, 8, 2)),
+    "botorch": (_peer, _search_summary, range(0, 16, 2)),
+    "loop": (_loop, _search_summary, range(0, 16, 2)),
     "odds": (design_shots.odds_series, design_shots.odds_summary, range(20)),
     "informative": (design_shots.informative_series, design_shots.informative_summary, range(8)),
 }
