@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from copy import copy
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,13 +12,14 @@ from scipy.special import chdtrc, ndtr, ndtri
 from icflib.analysis.likelihood import TAIL, Likelihood
 from icflib.analysis.measurement import Detector, Measured
 from icflib.analysis.prior import InputPrior
+from icflib.analysis.ridge import Ridge
 from icflib.analysis.sampler import WALKERS, Chain, sample
 from icflib.data.dataset import Dataset
 from icflib.errors import InputError, check_whole
 from icflib.model.base import Model
 from icflib.model.posterior import Posterior
 from icflib.model.ranges import Categories, Domain, Signals
-from icflib.model.space import Constraint
+from icflib.model.space import Constraint, Space
 from icflib.runtime import one_thread
 
 MAX_STEPS = 30_000
@@ -72,9 +74,10 @@ def infer(
     space = likelihood.space
     if space.need_freedom() > MAX_FREE:
         raise InputError(f"{len(space)} parameters are free, and the limit is {MAX_FREE}; fix some.")
-    before = prior.draw(KEPT, space)
+    before, count = prior.draw(KEPT, space), sum(len(d.y) for d in likelihood.detectors)
+    ridge = partial(Ridge, likelihood.values, _cells(space)) if count < len(prior.space) else None
     chain = sample(
-        likelihood, likelihood.update_errors, prior.log_density, ndtri(before[:1024]), rng, max_steps
+        likelihood, likelihood.update_errors, prior.log_density, ndtri(before[:1024]), rng, max_steps, ridge
     )
     cautions = [] if chain.converged else ["The chains have not converged, so this is no posterior."]
     if cautions and strict:
@@ -88,7 +91,7 @@ def infer(
         }
 
     unit = ndtr(rng.choice(np.concatenate(chain.z), KEPT))
-    few, count = space.at(unit[:200]), sum(len(d.y) for d in likelihood.detectors)
+    few = space.at(unit[:200])
     chi_squared = float(np.median(likelihood.chi_squared(few)[0]))
     if chdtrc(count, chi_squared) < 1e-3 or np.median(few.get(TAIL, 0)) > 0.99:
         cautions.append("The best fit misses by more than the errors allow: distrust the intervals.")
@@ -110,6 +113,15 @@ def infer(
         curves=_curves(likelihood, few),
         chi_squared=chi_squared / count,
     )
+
+
+def _cells(space: Space) -> np.ndarray:
+    """For each coordinate, its category's number of labels, or 0."""
+    cells = np.zeros(len(space))
+    for name in space.free:
+        if isinstance(domain := space.ranges[name], Categories):
+            cells[space.coordinates[name]] = len(domain.allowed)
+    return cells
 
 
 def _curves(likelihood: Likelihood, points: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:

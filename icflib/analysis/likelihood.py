@@ -99,6 +99,11 @@ class Likelihood:
         asked = self.detectors if detectors is None else detectors
         return [d.expected(outputs[d.name].cpu().numpy(), points) for d in asked]
 
+    def values(self, z: np.ndarray) -> np.ndarray:
+        """All that the detectors would record, as they compare it: (N, measured)."""
+        expected = self.expected(self.space.at(ndtr(z)))
+        return np.hstack([np.log(y) if d.log else y for d, y in zip(self.detectors, expected)])
+
     def error_scale(self, points: Points) -> np.ndarray:
         """The factor on the model's error."""
         if TAIL not in points:

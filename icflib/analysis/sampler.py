@@ -1,7 +1,7 @@
 """emcee, started by annealing from the prior and run until its chains agree.
 
 Half of the steps are differential evolution. The others draw from a mixture fitted to earlier steps, which
-crosses between modes and follows curved ridges.
+crosses between modes and follows curved ridges. Where a ridge is too thin for that, `Ridge` takes a share.
 """
 
 from collections.abc import Callable
@@ -11,11 +11,13 @@ import numpy as np
 from scipy.special import softmax
 
 from icflib.analysis.mixture import Mixture
+from icflib.analysis.ridge import Ridge
 from icflib.runtime import progress
 
 ANNEALED, WALKERS = 256, 64  # walkers while annealing, and after
 LENGTH = 30  # autocorrelation times in a converged chain
 R_HAT = 1.05
+STUCK = 0.2  # walkers that move on a smaller share of their steps may be on a thin ridge
 
 
 @dataclass
@@ -55,24 +57,32 @@ def sample(
     prior: np.ndarray,
     rng: np.random.Generator,
     max_steps: int,
+    ridge: Callable[[np.ndarray, np.random.Generator], Ridge] | None = None,
 ) -> Chain:
     """Sample the posterior, from draws of the `prior`. The chain may be unconverged after `max_steps`.
 
     `update` is told where the walkers are during warm-up, and may then change the likelihood.
+    `ridge` fits that proposal to earlier points, if too little was measured to determine them.
     """
     import emcee
+
+    stuck = False
 
     def walk(z: np.ndarray, past: np.ndarray, power: float, steps: int) -> np.ndarray:
         def log_posterior(z: np.ndarray) -> np.ndarray:
             return power * log_likelihood(z) + log_prior(z)
 
+        nonlocal stuck
         moves = [
-            emcee.moves.DEMove(0.5, (2 * z.shape[1]) ** -0.5 * 1.7),
-            emcee.moves.MHMove(Mixture(past, rng).broadened().propose),
+            (emcee.moves.DEMove(0.5, (2 * z.shape[1]) ** -0.5 * 1.7), 1),
+            (emcee.moves.MHMove(Mixture(past, rng).broadened().propose), 1),
         ]
+        if stuck and ridge and (fitted := ridge(past, rng)).useful:
+            moves.append((emcee.moves.MHMove(fitted.propose), 4))
         sampler = emcee.EnsembleSampler(*z.shape, log_posterior, moves=moves, vectorize=True)
         sampler.random_state = np.random.RandomState(rng.integers(2**32)).get_state()
         sampler.run_mcmc(z, steps, skip_initial_state_check=True)
+        stuck |= sampler.acceptance_fraction.mean() < STUCK
         return sampler.get_chain()
 
     # A fitted noise can explain a poor fit, so walkers lag behind the rising power of the likelihood.

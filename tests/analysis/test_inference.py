@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import torch
 from scipy.linalg import hadamard
-from scipy.stats import norm, t
+from scipy.stats import kstest, norm, t
 
 import icflib
 from icflib import InputError
@@ -44,6 +44,30 @@ def test_separate_modes_get_their_exact_weights(formula):
     model = formula(lambda a, b: {"y": torch.where(a > 0, a, -2 * a), "z": b**2}, SQUARE)
     samples = infer(model, {"y": Measured(0.6, 0.01), "z": Measured(0.25, 0.01)}).samples
     assert [np.mean(samples[name] > 0) for name in "ab"] == pytest.approx([2 / 3, 1 / 2], abs=0.05)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("others", [[], ["twice", "constant"]])
+def test_a_thin_curved_ridge_is_sampled_exactly_and_in_few_steps(formula, others):
+    """Both branches of a hyperbola have equal weight, and along each log |a| is even."""
+
+    def function(a, b, c, d, e):
+        return {"y": a * b, "z": c - a * d / 2, "twice": 2 * a * b, "constant": 0 * a}
+
+    values = {"y": 0.1, "z": 0, "twice": 0.2, "constant": 0}
+    measured = {name: Measured(values[name], 1e-4) for name in ["y", "z", *others]}
+    samples = infer(formula(function, dict.fromkeys("abcde", (-1, 1))), measured, max_steps=1500).samples
+    a, b, c, d, _ = samples.values()
+    assert np.mean(a > 0) == pytest.approx(0.5, abs=0.05)
+    for even in (-np.log10(abs(a)), (d + 1) / 2):
+        assert kstest(even, "uniform").statistic < 0.05
+    assert np.std(c - a * d / 2) == pytest.approx(1e-4, rel=0.1)
+
+
+@pytest.mark.slow
+def test_a_thin_ridge_may_depend_on_a_category(pulsed):
+    posterior = infer(pulsed, {"mixed": Measured(3.75, 5e-3)}, max_steps=1500)
+    assert posterior.probabilities("ablator")["CH"] == pytest.approx(1 / 3, abs=0.05)
 
 
 def test_an_order_cuts_the_prior(formula):
