@@ -9,6 +9,7 @@ import numpy as np
 from icflib.data.dataset import Dataset
 from icflib.model.base import Model
 from icflib.plots.analysis import signal_labels
+from icflib.plots.data import axis_label
 from icflib.plots.style import (
     BLUE,
     COLOURS,
@@ -25,6 +26,8 @@ from icflib.plots.style import (
 )
 from icflib.transfer.calibrate.calibrated import CalibratedModel
 from icflib.transfer.protocols import Split
+
+MAX_SHOTS = 15  # with a panel each
 
 
 def prior_and_posterior(
@@ -51,7 +54,7 @@ def left_out(model: CalibratedModel, models: Sequence[Model], splits: Sequence[S
     names = [k for k in model.outputs if not fields[k].shape and np.isfinite(shots.outputs.get(k, [])).any()]
     if not (names := names[:MAX_PANELS]):
         return None
-    tested = shots[[row for split in splits for row in split.test]]
+    tested = shots[rows := [row for split in splits for row in split.test]]
     predictions = [own.predict(shots[list(split.test)], names) for own, split in zip(models, splits)]
     before = model.base.predict(model.unmeasured.fill(tested), names).mean
     title = "Each shot, predicted by a fit that had not seen it"
@@ -65,14 +68,54 @@ def left_out(model: CalibratedModel, models: Sequence[Model], splits: Sequence[S
         ax.errorbar(x, y, *bars, label="calibrated, with its 90% interval", **style)
         ax.plot(*[[np.nanmin([x, y]), np.nanmax([x, y])]] * 2, color=INK, lw=0.7)
         for own in (own for own in model.outliers if own["output"] == name):
-            for row in (row for row in range(len(tested)) if tested.label(row) == own["shot"]):
-                ax.annotate(text(own["shot"]), (x[row], y[row]), color=ORANGE, fontsize=8)
+            for index in (index for index, row in enumerate(rows) if shots.label(row) == own["shot"]):
+                ax.annotate(text(own["shot"]), (x[index], y[index]), color=ORANGE, fontsize=8)
         if fields[name].log and np.nanmin(x) > 0:
             log_axis(ax, "x")
             log_axis(ax, "y")
         ax.set_title(label(name, model.scaling.units), fontsize=9, pad=12)
     figure.supylabel("predicted")
     figure.legend(*axes[0].get_legend_handles_labels(), loc="outside lower center", ncols=2, title="measured")
+    return figure
+
+
+def left_out_curves(
+    model: CalibratedModel, models: Sequence[Model], splits: Sequence[Split], name: str
+) -> Figure | None:
+    """A panel for each shot's signal, against the fit that had not seen it. None if no shot measured it.
+
+    An image is cut along the line of its first channel that is brightest in the simulation of that shot.
+    """
+    shots, values = model.shots, model.shots.outputs[name]
+    fits = {row: own for own, split in zip(models, splits) for row in split.test}
+    if not (rows := [row for row in sorted(fits) if np.isfinite(values[row]).any()]):
+        return None
+    which = "Each shot" if len(rows) <= MAX_SHOTS else f"The first {MAX_SHOTS} of {len(rows)} shots"
+    title = f"{which}, predicted by a fit that had not seen it" + ", along its brightest line" * (
+        values.ndim > 2
+    )
+    figure, axes = panels(min(len(rows), MAX_SHOTS), 5, 1.9, title, shots.synthetic, sharex=True)
+    x = shots.axes[name][-1] if name in shots.axes else np.arange(values.shape[-1])
+    for ax, row in zip(axes, rows):
+        shot = shots[[row]]
+        before = model.base.predict(model.unmeasured.fill(shot), [name]).mean[name]
+        after = fits[row].predict(shot, [name])
+        plane = before[(0,) * (before.ndim - 2)]
+        cut = (0,) * (before.ndim - 2) + (int(plane.sum(1).argmax()),)
+        bars = shot.errors[name][cut] if name in shot.errors else None
+        ax.plot(x, before[cut], "--", color=GREY, lw=1, label="simulation")
+        ax.plot(x, after.mean[name][cut], color=BLUE, lw=1, label="calibrated")
+        low, high = after.interval(name)
+        ax.fill_between(x, low[cut], high[cut], color=BLUE, alpha=0.25, lw=0, label="its 90% interval")
+        ax.errorbar(x, shot.outputs[name][cut], bars, fmt=".", color=INK, ms=2.5, lw=0.4, label="measured")
+        ax.set_title(text(shots.label(row)))
+        if model.scaling.fields[name].log:
+            log_axis(ax, "y")
+    for ax in axes[-5:]:
+        ax.set_xlabel(axis_label(shots, name))
+        ax.tick_params(labelbottom=True)
+    figure.supylabel(label(name, model.scaling.units))
+    figure.legend(*axes[0].get_legend_handles_labels(), loc="outside lower center", ncols=4)
     return figure
 
 
@@ -171,12 +214,12 @@ def ratios(rows: Mapping[str, Mapping[str, Mapping[str, float]]], title: str, qu
 
 
 def masking(errors: Mapping[str, Mapping[str, np.ndarray]]) -> Figure:
-    """The paper's Figure 4: a panel for each experiment, and in it a dot for each campaign and method."""
+    """The paper's Figure 4: a panel for each experiment, and in it a dot for each series and method."""
     figure, axes = panels(
         len(errors), 2, 1.9, "Masked against forward-only pretraining", synthetic=True, sharey=True
     )
     for ax, (title, own) in zip(axes, errors.items()):
         dots(ax, own)
         ax.set_title(title)
-    figure.supxlabel("test MSE of each campaign, and the mean [simulation variances; image means²]")
+    figure.supxlabel("test MSE of each series, and the mean [simulation variances; image means²]")
     return figure

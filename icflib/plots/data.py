@@ -53,7 +53,7 @@ def distributions(sims: Dataset, shots: Dataset | None, scaling: Scaling, part: 
             x = sims.axes[name][0] if name in sims.axes else np.arange(values.shape[1])
             ax.fill_between(x, values.min(0), values.max(0), color=GREY, alpha=0.6, lw=0)
             ax.plot(x, marks[:30].T, color=ORANGE, lw=0.8)
-            ax.set(xlabel=_axis_label(sims, name, "point"), ylabel=label(name, sims.units))
+            ax.set(xlabel=axis_label(sims, name), ylabel=label(name, sims.units))
             continue
         if is_category(values):
             labels, counts = np.unique(values, return_counts=True)
@@ -134,18 +134,22 @@ def _signals(
     count = len(columns) * (2 if residuals else 1)
     figure, axes = panels(count, min(3, len(columns)), 2.0, title, data.synthetic, sharex=True)
     x = data.axes[name][0] if name in data.axes else np.arange(data.outputs[name].shape[1])
-    colours = dict(zip(versions, [INK, *COLOURS]))
+    colours = dict(zip(versions, [GREY if residuals else INK, *COLOURS]))
     for column, (ax, heading) in enumerate(zip(axes, columns)):
         for key, values in versions.items():
-            ax.plot(x, values[column], color=colours[key], lw=1.1, label=text(key))
+            width = 3 if residuals and key not in residuals else 1.1  # so that a good fit does not hide it
+            ax.plot(x, values[column], color=colours[key], lw=width, label=text(key))
         ax.set_title(text(heading))
     for column, ax in enumerate(axes[len(columns) :]):
         ax.axhline(0, color=INK, lw=0.6)
         for key, values in residuals.items():
             ax.plot(x, values[column], color=colours[key], lw=1.1)
         ax.set_ylabel("" if column else text(f"minus {next(iter(versions))}"))
-    axes[0].legend()
-    figure.supxlabel(_axis_label(data, name, "point"))
+    for ax in axes[-min(3, len(columns)) :]:
+        ax.set_xlabel(axis_label(data, name))
+        ax.tick_params(labelbottom=True)
+    if residuals:
+        figure.legend(*axes[0].get_legend_handles_labels(), loc="outside lower center", ncols=len(versions))
     figure.supylabel(label(name, data.units))
     return figure
 
@@ -165,20 +169,23 @@ def _images(
                 plane = image if image.ndim == 2 else image[0]
                 picture = ax.pcolormesh(x, y, plane, rasterized=True, **colours)
                 ax.set(title=text(heading) * (key == next(iter(images))), facecolor="#DDDDDD", box_aspect=1)
-        figure.colorbar(picture, ax=[*block.flat], label=meaning, location="bottom", shrink=0.8, aspect=30)
+        bar = figure.colorbar(picture, ax=[*block.flat], location="bottom", shrink=0.8, aspect=30)
+        bar.set_label(meaning)
+        bar.ax.locator_params(nbins=5)
 
     low, high = _usual_range(versions)
     draw(grid[:, : len(columns)], versions, label(name, data.units), vmin=low, vmax=high)
     if residuals:
         size = max(map(abs, _usual_range(residuals))) or 1
-        meaning = text(f"residual: each row minus {next(iter(versions))}")
+        meaning = f"residual: minus {next(iter(versions))}"
+        meaning = label(meaning, {meaning: data.units.get(name, "")})
         draw(grid[:, len(columns) :], residuals, meaning, vmin=-size, vmax=size, cmap="RdBu_r")
         for ax in grid[0, len(columns) :]:
             ax.set_axis_off()
     for ax, key in zip(grid[:, 0], versions):
         ax.set_ylabel(text(key))
     for ax in grid[-1]:
-        ax.set_xlabel(_axis_label(data, name, "pixel"))
+        ax.set_xlabel(axis_label(data, name))
     return figure
 
 
@@ -189,6 +196,10 @@ def _usual_range(images: Arrays) -> list[float]:
     return np.quantile(finite, [0.001, 0.999]).tolist() if finite.size else [0, 1]
 
 
-def _axis_label(data: Dataset, name: str, index: str) -> str:
-    unit = data.units.get(f"{name} axes")
-    return (text(f"position [{unit}]") if unit else "coordinate") if name in data.axes else index
+def axis_label(data: Dataset, name: str) -> str:
+    """What runs along a signal or across an image. A signal's axis may as well be a time as a position."""
+    image = (data.inputs | data.outputs)[name].ndim > 2
+    if name not in data.axes:
+        return "pixel" if image else "point"
+    word = "position" if image else "coordinate"
+    return label(word, {word: data.units.get(f"{name} axes", "")})

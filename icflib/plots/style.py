@@ -1,6 +1,7 @@
 """The one look of every figure. The user's own matplotlib settings are left as they are."""
 
 import io
+import re
 from collections.abc import Callable, Mapping
 from math import ceil
 from typing import Any
@@ -17,6 +18,8 @@ GREY, INK = "#9A9A9A", "#1C1C1C"
 COLOURS = [BLUE, ORANGE, GREEN, PINK, SKY, YELLOW, GREY, INK]
 WIDTH = 9.5  # inches
 MAX_PANELS = 25
+SPELT = {"um": "µm", "us": "µs", "percent": "%", "dimensionless": ""}  # units as an axis shows them
+RAISED = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
 
 STYLE: Any = {
     "axes.prop_cycle": cycler(color=COLOURS),
@@ -94,7 +97,8 @@ def text(name: str) -> str:
 
 def label(name: str, units: Mapping[str, str]) -> str:
     """An axis label: the name, and its unit where that is known."""
-    unit = units.get(name)
+    unit = re.sub(r"\w+", lambda word: SPELT.get(word[0], word[0]), units.get(name) or "")
+    unit = re.sub(r"(?:\*\*|\^)(-?\d+)(?![\d.])", lambda power: power[1].translate(RAISED), unit)
     return text(name.replace("_", " ") + (f" [{unit}]" if unit else ""))
 
 
@@ -120,9 +124,9 @@ def log_axis(ax: Axes, which: str) -> None:
         axis.set_major_locator(LogLocator(numticks=5))
     else:
         axis.set_major_locator(
-            LogLocator(subs=(1, 3) if high > 20 * low else (1, 2, 5))
+            LogLocator(subs=(1, 3) if high > 10 * low else (1, 2, 5))
             if high > 5 * low
-            else matplotlib.ticker.MaxNLocator(3)
+            else matplotlib.ticker.MaxNLocator(3, steps=[1, 2, 2.5, 5, 10])
         )
         axis.set_major_formatter(lambda value, _: f"{value:.4g}".replace("e+0", "e").replace("e+", "e"))
     axis.set_minor_formatter(NullFormatter())

@@ -1,5 +1,6 @@
 """Computed sentences and tables for notebooks. Users' names stay text in both."""
 
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from html import escape
@@ -22,16 +23,27 @@ class Shown:
         return f'<div class="tex2jax_ignore mathjax_ignore">{self.html}</div>'
 
 
-def say(*sentences: str) -> None:
+def marked_up(text: str) -> str:
+    """Text as HTML, with anything between backticks as code."""
+    return re.sub("`([^`]+)`", r"<code>\1</code>", escape(text))
+
+
+def number(value: float, digits: int = 3) -> str:
+    """A value to so many digits, with 3860 and not 3.86e+03."""
+    text = f"{value:.{digits}g}"
+    return f"{float(text):.0f}" if "e+" in text and abs(float(text)) < 1e6 else text
+
+
+def say(*sentences: str, **metadata: Any) -> None:
     """Show a paragraph."""
     text = " ".join(filter(None, sentences))
-    display(Shown(text, f"<p>{escape(text)}</p>"))
+    display(Shown(text, f"<p>{marked_up(text)}</p>"), metadata=metadata)
 
 
 def points(items: Iterable[str]) -> None:
     """Show a list, unless it is empty."""
     if items := [item for item in items if item]:
-        html = "".join(f"<li>{escape(item)}</li>" for item in items)
+        html = "".join(f"<li>{marked_up(item)}</li>" for item in items)
         display(Shown("\n".join(f"- {item}" for item in items), f"<ul>{html}</ul>"))
 
 
@@ -40,13 +52,13 @@ def show(figure: Any, *caption: str) -> None:
     if figure is not None:
         display(figure)
         if any(caption):
-            say(*caption)
+            say(*caption, icflib_caption=True)
 
 
 def warn(*sentences: str) -> None:
     """Show a paragraph that stands out, unless it is empty. The report repeats it at the very top."""
     if text := " ".join(filter(None, sentences)):
-        html = f'<p style="border-left: 4px solid #D55E00; padding-left: .6em">{escape(text)}</p>'
+        html = f'<p style="border-left: 4px solid #D55E00; padding-left: .6em">{marked_up(text)}</p>'
         display(Shown(text, html), metadata={"icflib_warning": text})
 
 
@@ -56,5 +68,5 @@ def table(columns: Any, digits: int = 3, *, by_row: bool = False) -> None:
 
     frame = pd.DataFrame(columns, dtype=object)
     frame = (frame.T if by_row else frame).fillna("–")
-    frame = frame.map(lambda value: f"{value:.{digits}g}" if isinstance(value, float) else value)
+    frame = frame.map(lambda value: number(value, digits) if isinstance(value, float) else value)
     display(Shown(frame.to_string(), frame.to_html(border=0)))

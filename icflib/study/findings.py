@@ -10,9 +10,11 @@ from icflib.data.scaling import FAR, Scaling
 from icflib.errors import some
 from icflib.model.base import Model
 from icflib.model.metrics import measured_mean
+from icflib.study.display import number
 
 POOR_R2 = 0.9
 LARGE_SHARE = 0.5  # of the gap, for the surrogate's own error
+TIE = 1.1  # mean squared errors within this factor, or 5% in their roots, are a tie
 
 
 def doubts(scaling: Scaling, shots: Dataset) -> list[str]:
@@ -91,12 +93,13 @@ def _r2(value: float) -> str:
 
 
 def _in_units(size: float, scaling: Scaling, name: str) -> str:
-    """An error in a logarithm is relative, and an image is learned over its mean."""
+    """An error in a logarithm is relative, and an image is learned over its mean, which has its unit."""
     if scaling.fields[name].log:
         return f"{100 * np.expm1(size):.2g}%" if size < 0.6 else f"a factor of {np.exp(size):.3g}"
     if name in scaling.splits:
         return f"{100 * size:.3g}% of its mean"
-    return f"{size:.3g} {scaling.units.get(name, '')}".strip()
+    image = next((key for key, split in scaling.splits.items() if split.mean == name), name)
+    return f"{number(size)} {scaling.units.get(image, '')}".strip()
 
 
 def weaknesses(sizes: Mapping[str, Mapping[str, float]]) -> list[str]:
@@ -116,6 +119,39 @@ def weaknesses(sizes: Mapping[str, Mapping[str, float]]) -> list[str]:
             "so the shots will partly correct the surrogate, and not the physics."
         )
     return found
+
+
+def left_out_errors(scaling: Scaling, scores: Mapping[str, Mapping[str, float]]) -> dict[str, dict[str, str]]:
+    """A `Comparison`'s table as root mean square errors in the user's units, by method and then by field."""
+    return {
+        method: {
+            name: _in_units((own[name] * field.variance) ** 0.5 * field.span, scaling, name)
+            for name, field in scaling.fields.items()
+            if np.isfinite(own.get(name, np.nan))
+        }
+        for method, own in scores.items()
+    }
+
+
+def outcome(error: float, rival: float) -> str:
+    """The verb for one mean squared error against another."""
+    return "beats" if TIE * error < rival else "loses to" if error > TIE * rival else "ties with"
+
+
+def against_controls(scaling: Scaling, scores: Mapping[str, Mapping[str, float]], kind: str) -> str:
+    """Whether `auto` beats the other methods of a `Comparison`'s table. Empty if nothing was measured."""
+    means = {method: own[f"all {kind}, mean"] for method, own in scores.items()}
+    ours, rival = means.pop("auto"), min(means, key=lambda method: means[method])
+    if np.isnan(ours):
+        return ""
+    found = f"For the {kind}, adapting {outcome(ours, means[rival])} the best control ({rival})."
+    errors = left_out_errors(scaling, scores)
+    if len(names := [name for name in scaling.groups()[kind] if name in errors["auto"]]) == 1:
+        sizes = f"{errors['auto'][names[0]]} (RMS), against {errors[rival][names[0]]}"
+        return f"{found} It misses the left-out {names[0]} by {sizes}."
+    wins = sum(scores["auto"][name] < scores[rival][name] for name in names)
+    share = f" Its squared error is {ours / means[rival]:.2g} times as large." if means[rival] else ""
+    return f"{found}{share} It is the nearer on {wins} of the {len(names)} outputs."
 
 
 def grid_edges(grid: Any, chosen: Sequence[Any]) -> str:

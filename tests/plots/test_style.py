@@ -28,3 +28,9 @@ def test_every_kind_of_input_is_drawn_whether_or_not_the_shots_record_it():
     for shots, pulses in (sims[:3], 3), (icflib.Dataset({}, {"y": [1.0]}), 0):
         _, pulse, metal = plots.distributions(sims, shots, Scaling.fit(sims), "inputs").axes
         assert len(pulse.lines) == pulses and [bar.get_height() for bar in metal.patches] == [15, 15]
+
+
+def test_an_axis_spells_its_unit_as_print_does():
+    units = {"a": "g/cm**3", "b": "um", "c": "dimensionless", "d": "quantum s^-1", "e": "Hz^0.5"}
+    labels = ["a [g/cm³]", "b [µm]", "c", "d [quantum s⁻¹]", "e [Hz^0.5]"]
+    assert [style.label(name, units) for name in units] == labels

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 import icflib
-from icflib.parts import Grid
-from icflib.study import findings
+from icflib.parts import Grid, compare, protocols
+from icflib.study import display, findings
 
 X = np.linspace(0, 1, 40)
 
@@ -41,6 +41,31 @@ def test_shots_beyond_the_simulations_and_missing_measurements_are_named():
         "x is outside the simulated 0 to 1 mm in 1 of the 3 shots (B)."
     ]
     assert findings.omissions(scaling, sims, shots) == ["speed was measured on 2 of the 3 shots."]
+
+
+def test_left_out_errors_come_back_in_the_users_units_and_an_images_mean_has_its_unit():
+    def frames(x, shift=0.0):
+        outputs = {"speed": 3 * x + shift, "frame": (2 + x + shift)[:, None, None] * np.ones((4, 4))}
+        return icflib.Dataset({"x": x}, outputs, units={"speed": "m/s", "frame": "K"})
+
+    model, shots = icflib.emulate(frames(X)), frames(X[5:9], shift=0.5)
+    scores = compare(model, shots, protocols.leave_out(4), {}).table()
+    errors = findings.left_out_errors(model.scaling, scores)["no adaptation"]
+    assert (errors["speed"], errors["frame mean"]) == ("0.5 m/s", "0.5 K")
+
+
+@pytest.mark.parametrize(("ours", "verb"), [(0.25, "beats"), (0.95, "ties with"), (1.2, "loses to")])
+def test_a_small_lead_over_the_best_control_is_a_tie(ours, verb):
+    scaling = icflib.Scaling.fit(runs(X))
+    errors = {"no adaptation": 9.0, "constant offset": 1.0, "auto": ours}
+    scores = {method: {"speed": e, "yield": np.nan, "all scalars, mean": e} for method, e in errors.items()}
+    said = findings.against_controls(scaling, scores, "scalars")
+    assert f"adapting {verb} the best control (constant offset)" in said
+    assert f"speed by {np.std(3 * X) * ours**0.5:.3g} m/s" in said
+
+
+def test_thousands_are_written_out():
+    assert [*map(display.number, [3861.0, 999.9, 0.01234, 2.5e16])] == ["3860", "1000", "0.0123", "2.5e+16"]
 
 
 def test_choices_on_the_grids_edge_are_counted():

@@ -1,9 +1,10 @@
 import json
+import re
 
 import nbformat
 from nbformat.v4 import new_code_cell, new_markdown_cell, new_notebook, new_output
 
-from icflib.study.parameters import Study
+from icflib.study.parameters import Study, bundled
 from icflib.study.report import write_report
 
 
@@ -28,6 +29,32 @@ def test_the_first_screen_has_each_warning_once_and_then_the_summaries(tmp_path)
     assert warnings == ["Took -999 for <missing>.", "odd"]
     assert top.index("Took -999 for &lt;missing&gt;.") < top.index(">odd<") < top.index("the verdict")
     assert "a detail" not in top and "the_code" not in top and "the_code" in rest and "read.py" not in rest
+
+
+def test_the_first_screen_puts_figures_and_their_captions_beside_the_words(tmp_path):
+    cell = shows("the verdict", ["summary"])
+    cell.outputs += [
+        new_output("display_data", {"image/png": "AAAA"}),
+        new_output("display_data", {"text/plain": "the caption"}, metadata={"icflib_caption": True}),
+    ]
+    _, top, _ = report(tmp_path, [cell, shows("odd", ["summary"], icflib_warning="Set `genuine`.")])
+    figures, words = top.split('<div class="figures">')[1].split('<div class="words">')
+    assert "base64,AAAA" in figures and "the caption" in figures and "the verdict" not in figures
+    assert "the verdict" in words and "odd" not in words
+    assert "<code>genuine</code>" in top and 'name="viewport"' in top
+
+
+def test_the_terminals_line_on_the_device_is_left_out(tmp_path):
+    printed = new_output("stream", name="stderr", text="  on cpu (1 thread)\nRuntimeWarning: overflow\n")
+    _, _, rest = report(tmp_path, [new_code_cell("", outputs=[printed])])
+    assert "on cpu" not in rest and "overflow" in rest
+
+
+def test_the_prose_of_a_users_report_has_nothing_on_the_built_in_problems():
+    for path in bundled().glob("notebooks/0[129]_*.ipynb"):
+        for cell in nbformat.read(path, as_version=4).cells:
+            if cell.cell_type == "markdown" and "demo" not in cell.metadata.get("tags", ()):
+                assert not re.search("synthetic|implosion", cell.source, re.IGNORECASE), path.name
 
 
 def test_a_users_report_has_no_code_and_no_passage_that_showed_nothing(tmp_path):
