@@ -46,7 +46,8 @@ def sensitivities(found: Sensitivity, synthetic: bool) -> Figure:
     title = "Share of each output's variance due to each input [%]"
     figure, axes = panels(2, 2, 1.4 + 0.25 * len(outputs), title, synthetic, sharey=True)
     figure.set_figwidth(9.5)
-    for ax, (kind, indices) in zip(axes, {"alone": found.first, "with interactions": found.total}.items()):
+    kinds = {"first-order: alone": found.first, "total: with interactions": found.total}
+    for ax, (kind, indices) in zip(axes, kinds.items()):
         shares = 100 * np.array([list(indices[name].values()) for name in outputs])
         ax.imshow(shares, cmap="Blues", vmin=0, vmax=100, aspect="auto")
         for (row, column), share in np.ndenumerate(shares):
@@ -273,7 +274,8 @@ def summarised_fits(headline: Mapping[str, Any], title: str = "Fits to the measu
         ax.set_xlabel(label(name, {name: own["unit"]}))
         if own["log"]:
             log_axis(ax, "x")
-    figure.supxlabel("Medians and 90% intervals, across each prior's range. A cross marks a fixed value.")
+    crosses = " A cross marks a fixed value." * any(n not in fit for n in names for fit in fits.values())
+    figure.supxlabel(f"Medians and 90% intervals, across each prior's range.{crosses}")
     return figure
 
 

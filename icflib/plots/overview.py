@@ -6,13 +6,14 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
-from icflib.plots.style import BLUE, GREEN, GREY, INK, ORANGE, PINK, Figure, log_axis, panels, text
+from icflib.plots.style import BLUE, GREEN, GREY, INK, ORANGE, PINK, YELLOW, Figure, log_axis, panels, text
 
 RIVALS = {
     "the paper's method": (ORANGE, "s"),
     "SMT's kriging": (PINK, "^"),
     "residual GP": (GREEN, "D"),
     "constant offset": (GREY, "o"),
+    "shots alone": (YELLOW, "v"),
     "no adaptation": (INK, "x"),
 }
 Errors = Mapping[str, Mapping[str, float]]  # by case, and then by method
@@ -40,7 +41,8 @@ def against_rivals(cases: Mapping[str, Errors], title: str, ours: str = "icflib"
     figure.set_figwidth(9.5)
     for ax, (name, errors) in zip(axes, cases.items()):
         _against(ax, errors, ours, name)
-    figure.legend(*axes[0].get_legend_handles_labels(), loc="outside lower center", ncols=6)
+    handles = axes[0].get_legend_handles_labels()
+    figure.legend(*handles, loc="outside lower center", ncols=7, columnspacing=1, handletextpad=0.4)
     return figure
 
 

@@ -51,6 +51,7 @@ def next_points(truth: Dataset, prediction: Prediction, runs: Dataset, chosen: P
     low, high = (end - prediction.mean[name] for end in prediction.interval(name))
     right.fill_between(x, low, high, color=BLUE, alpha=0.25, linewidth=0, label="90% interval")
     right.plot(x, y - prediction.mean[name], color=INK, linewidth=1, label="true error")
+    right.plot(runs.inputs[x_name], 0 * runs.inputs[x_name], "o", color=INK, markersize=3, label="runs")
     right.plot(chosen[x_name], 0 * chosen[x_name], "^", color=ORANGE, label="next points")
     for ax, quantity in ((left, name), (right, f"{name} − emulator")):
         ax.set(xlabel=text(x_name), ylabel=text(quantity))
@@ -116,7 +117,7 @@ def placements(
                 ax.stairs(100 * counts / max(int(counts.sum()), 1), edges[view[0]], **style)
                 ax.set_ylabel("share of runs [%]")
         for which, name in zip("xy", view):
-            wording = label(name, units).removesuffix(" [dimensionless]")
+            wording = label(name, units)
             ax.set(**{f"{which}label": wording.replace(" [", "\n[") if len(views) > 3 else wording})
             if name in space.log:
                 log_axis(ax, which)
@@ -145,9 +146,11 @@ def learning_curves(summary: Any, unit: str, title: str = "Test error against si
     for (emulator, points), rows in summary.groupby(["emulator", "points"]):
         runs, ours = rows.index.get_level_values("runs"), emulator == "default"
         name = f"{'default emulator' if ours else 'paper’s network'}, {NAMES[points]}"
-        colour = ORANGE if (emulator, points) == ("paper", "chosen") else POINTS[points]
+        style: dict[str, Any] = {"fmt": "o-" if ours else "s", "color": POINTS[points], "markersize": 4}
+        if (emulator, points) == ("paper", "chosen"):  # hollow, so that a rival as good still shows
+            style |= {"color": ORANGE, "markersize": 9, "fillstyle": "none", "markeredgewidth": 1.5}
         bars = [rows.mse - rows.best, rows.worst - rows.mse]
-        ax.errorbar(runs, rows.mse, bars, fmt="o-" if ours else "s", color=colour, label=name, markersize=4)
+        ax.errorbar(runs, rows.mse, bars, label=name, **style)
     ax.set(xlabel="simulator runs", ylabel=f"test MSE [{unit}]", yscale="log")
     log_axis(ax, "x")
     figure.legend(loc="outside right center")

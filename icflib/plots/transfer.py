@@ -101,7 +101,7 @@ def errors_by_split(comparison: Comparison, synthetic: bool) -> Figure | None:
     kinds, methods = list(comparison.scaling.groups()), list(comparison.errors)
     if len(comparison.by_split(methods[0], kinds[0])) < 2:
         return None
-    title = "Test error of each split (dots) and the mean (bar)"
+    title = "Test error: a dot for each split, and a bar at the mean"
     figure, axes = panels(
         len(kinds), height=0.8 + 0.3 * len(methods), title=title, synthetic=synthetic, sharey=True
     )
