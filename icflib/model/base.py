@@ -1,7 +1,7 @@
 """The one interface of surrogates, adapted models and emulators."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import is_dataclass
 from importlib import import_module
 from pathlib import Path
@@ -110,13 +110,18 @@ class Model(ABC):
         """Checked and scaled inputs, on the device."""
         return self.scaling.scale_inputs(self.scaling.input_matrix(inputs)).to(self.device)
 
+    def prepared(self, count: int) -> Callable[[Tensor, Sequence[str]], dict[str, Tensor]]:
+        """`scaled`, or a function without gradients that does the same for `count` points in less time."""
+        return self.scaled
+
     @fast_products()
     def centre(self, u: Tensor, fields: Sequence[str]) -> dict[str, Tensor]:
         """`scaled`, in batches, gathered on the CPU."""
         size = self.batch_size * (32 if self.device.type == "cuda" else 1)
         centre = {name: torch.empty(0, *self.scaling.fields[name].shape) for name in fields}
         batches = [slice(start, start + size) for start in range(0, len(u), size)]
-        work = torch.no_grad()(lambda rows: self.scaled(u[rows], fields))
+        evaluate = self.prepared(len(u))
+        work = torch.no_grad()(lambda rows: evaluate(u[rows], fields))
         with cores(self.device, len(batches) // 4) as pool:
             for rows, scaled in in_order(work, batches, pool, 2 * MAX_WORKERS):
                 for name in fields:

@@ -1,7 +1,8 @@
 """The pretrained model: one transformer for each α."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -17,10 +18,13 @@ from icflib.model.base import Model, spread_from_state, spread_state, tensors
 from icflib.model.prediction import Spread
 from icflib.runtime import one_thread
 from icflib.surrogate import masks
+from icflib.surrogate.folded import Folded
 from icflib.surrogate.tokens import Tokens
 from icflib.surrogate.transformer import EVERY, Size, Transformer, build, decode
 
 PROBES = 1024
+MANY = 512  # points, from which it pays to fold the network
+BATCH_VALUES = 2**19  # in the tokens of a batch, so that its work stays in a CPU's cache
 
 
 @dataclass(eq=False, repr=False)
@@ -42,6 +46,9 @@ class Surrogate(Model):
     def __post_init__(self) -> None:
         network = self.networks[self.alpha]
         self.tokens, self.device = network.tokens, network.numbers.device
+        values = self.tokens.inputs * self.size.encoder_width + self.tokens.count * self.size.decoder_width
+        if self.device.type == "cpu":
+            self.batch_size = min(max(BATCH_VALUES // values, 128), 1024)
         for network in self.networks.values():
             network.requires_grad_(False).eval()
 
@@ -74,8 +81,17 @@ class Surrogate(Model):
         return spreads
 
     def scaled(self, u: Tensor, fields: Sequence[str]) -> dict[str, Tensor]:
+        return self._through(self.networks[self.alpha], u, fields)
+
+    def prepared(self, count: int) -> Callable[[Tensor, Sequence[str]], dict[str, Tensor]]:
+        network = self.networks[self.alpha]
+        if count < MANY or self.device.type != "cpu" or not Folded.suits(network):
+            return self.scaled
+        return partial(self._through, Folded(network))
+
+    def _through(self, network: Callable, u: Tensor, fields: Sequence[str]) -> dict[str, Tensor]:
         span = self.tokens.span(fields)
-        scaled = self.tokens.join(self.networks[self.alpha](u, span), span)
+        scaled = self.tokens.join(network(u, span), span)
         return {name: z * 0 if self.scaling.fields[name].constant else z for name, z in scaled.items()}
 
     def held_out_spread(self, data: Dataset) -> dict[str, Spread]:
@@ -124,10 +140,10 @@ class Surrogate(Model):
         absent = tokens.inputs_of(seen[0]).isnan()
         gaps = {name: z.isnan() for name, z in tokens.join(seen, EVERY).items()}
         gaps |= {name: absent[:, scaling.columns(name)].any(1) for name in scaling.input_names}
-        partial = {name: values.copy() for name, values in whole.items()}
-        for name, values in partial.items():
+        given_only = {name: values.copy() for name, values in whole.items()}
+        for name, values in given_only.items():
             values[gaps[name].numpy()] = "" if values.dtype.kind == "U" else np.nan
-        return partial, whole
+        return given_only, whole
 
     def state(self) -> dict[str, Any]:
         return {

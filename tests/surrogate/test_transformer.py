@@ -9,6 +9,7 @@ from icflib.data.scaling import Scaling
 from icflib.evaluation import stock_transformer as reference
 from icflib.physics import implosion
 from icflib.surrogate import masks
+from icflib.surrogate.folded import Folded
 from icflib.surrogate.losses import Terms, mean_square, mixed_loss, prediction_loss
 from icflib.surrogate.tokens import Patches, Tokens
 from icflib.surrogate.transformer import Size, build, decode
@@ -55,6 +56,27 @@ def test_the_network_is_the_one_of_stock_layers_under_any_mask(surrogate, ragged
     torch.testing.assert_close(*(decode(n.layers, n.from_visible(parts, visible)) for n in (ours, theirs)))
     with torch.no_grad():
         torch.testing.assert_close(ours(u, slice(3, 5)), theirs.eval()(u, slice(3, 5)))
+
+
+@pytest.mark.parametrize("size", [Size(64, 2, 32, 2), Size(16, 1, 64, 1)])
+@pytest.mark.parametrize("span", [slice(None), slice(3, 4)])
+@torch.no_grad()
+def test_the_folded_network_is_the_plain_one(surrogate, size, span):
+    network, rng = build(surrogate.tokens, size, 0).double(), torch.Generator().manual_seed(0)
+    for weight in network.parameters():
+        weight += 0.2 * torch.randn(weight.shape, generator=rng)
+    u, folded = torch.rand(7, 3, generator=rng), Folded(network)
+    for rows in (u, u[:1], u):
+        torch.testing.assert_close(folded(rows, span), network(rows, span), rtol=1e-9, atol=1e-9)
+
+
+def test_many_points_are_predicted_as_a_few_are_and_only_the_papers_network_is_folded(surrogate, toy):
+    data, network = toy(600), build(surrogate.tokens, surrogate.size, 0)
+    many, few = surrogate.predict(data).centre, surrogate.predict(data[-5:]).centre
+    torch.testing.assert_close({name: z[-5:] for name, z in many.items()}, few)
+    assert Folded.suits(network) and not Folded.suits(reference.stock(network))
+    network.decoder[0].activation = torch.nn.GELU("tanh")
+    assert not Folded.suits(network)
 
 
 def test_the_forward_shortcut_is_the_forward_mask(surrogate, toy):
