@@ -10,13 +10,29 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.optim.adam import adam
 
 OPTIMISERS = ("adam", "soap", "muon")
 MOMENTUM = 0.9
+ADAM: dict[str, Any] = {"beta1": 0.9, "eps": 1e-8, "weight_decay": 0}  # torch's defaults
+ADAM |= {"amsgrad": False, "maximize": False, "fused": True}
+MOMENTS = ("exp_avg", "exp_avg_sq", "step")  # an `adam_state`, as checkpoints name it
 QUINTIC = (3.4445, -4.775, 2.0315)  # five passes bring singular values near 1
 ADAM_RMS = 0.2  # the usual size of Adam's step, over its rate. Muon's is scaled to match
 COVARIANCE_MEMORY, STEPS_BETWEEN_BASES = 0.95, 10
 LONGEST_SIDE = 256  # SOAP does not rotate a longer side of a matrix
+
+
+def adam_state(weight: Tensor) -> list[Tensor]:
+    """The two averages and the count of steps."""
+    return [torch.zeros_like(weight), torch.zeros_like(weight), weight.new_zeros((), dtype=torch.float32)]
+
+
+def adam_step(rows: Sequence[Sequence[Tensor]], rate: float, memory: float = 0.999) -> None:
+    """Each row is a weight, its gradient and its `adam_state`. Torch's class takes a second to load."""
+    if rows:
+        weights, slopes, means, squares, counts = map(list, zip(*rows))
+        adam(weights, slopes, means, squares, [], counts, lr=rate, beta2=memory, **ADAM)
 
 
 class Soap:
@@ -105,8 +121,8 @@ class Optimiser:
             shape: (Soap if name == "soap" else Muon)(own[0].new_empty(len(own), *_wide(own[0]).shape))
             for shape, own in self.stacks.items()
         }
-        rest = [w for w in self.weights if not any(w is matrix for matrix in matrices)]
-        self.adam = torch.optim.Adam(rest, betas=(0.9, 0.98), fused=True)
+        self.rest = [w for w in self.weights if not any(w is matrix for matrix in matrices)]
+        self.moments = [adam_state(weight) for weight in self.rest]
 
     def gradients(self, loss: Tensor) -> tuple[Tensor | None, ...]:
         return torch.autograd.grad(loss, self.weights, allow_unused=True)
@@ -114,8 +130,8 @@ class Optimiser:
     def descend(self, gradients: Sequence[Tensor | None], rate: float) -> None:
         for weight, gradient in zip(self.weights, gradients):
             weight.grad = gradient if gradient is None else gradient.contiguous()
-        self.adam.param_groups[0]["lr"] = rate
-        self.adam.step()
+        rows = [(w.data, w.grad, *own) for w, own in zip(self.rest, self.moments) if w.grad is not None]
+        adam_step(rows, rate, 0.98)
         for weights, rule in zip(self.stacks.values(), self.rules.values()):
             if any(w.grad is not None for w in weights):
                 slopes = torch.stack(
@@ -127,11 +143,13 @@ class Optimiser:
 
     def state(self) -> dict[str, Any]:
         rules = {shape: rule.state for shape, rule in self.rules.items()}
-        return {"adam": self.adam.state_dict()["state"], "rules": rules, "count": self.count}
+        moments = {index: dict(zip(MOMENTS, own)) for index, own in enumerate(self.moments)}
+        return {"adam": moments, "rules": rules, "count": self.count}
 
     def load(self, state: Mapping[str, Any]) -> None:
-        moments = {int(index): own for index, own in state["adam"].items()}
-        self.adam.load_state_dict({**self.adam.state_dict(), "state": moments})
+        for index, own in state["adam"].items():
+            for name, tensor in zip(MOMENTS, self.moments[int(index)]):
+                tensor.copy_(torch.as_tensor(own[name]))
         self.count = state["count"]
         for shape, rule in self.rules.items():
             for name, tensor in rule.state.items():

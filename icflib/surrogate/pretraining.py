@@ -22,11 +22,12 @@ from icflib.surrogate import masks
 from icflib.surrogate.examples import Examples, Streamed, streams
 from icflib.surrogate.recipe import Recipe
 from icflib.surrogate.surrogate import Surrogate
-from icflib.surrogate.training import Run, Trainer, train
+from icflib.surrogate.training import EVALUATIONS, Run, Trainer, train
 from icflib.surrogate.transformer import Size, Transformer, build
 
 MIN_STEPS_TO_ESTIMATE = 200
 TRIAL_SHARE = 0.05  # the length of the trial run for each γ, as a share of a full run
+TRIAL_EVALUATIONS = 4  # each costs as much as several of a trial's steps
 
 
 @one_thread()
@@ -75,12 +76,14 @@ def pretrain(
     fresh = partial(build, tokens, recipe.size, seed, network)
     job = [source, vars(recipe.size), judge, *_identity(examples, fresh())]
 
-    def fit(runs: Mapping[str, Run]) -> list[tuple[Transformer, dict[str, list[float]]]]:
+    def fit(
+        runs: Mapping[str, Run], evaluations: int = EVALUATIONS
+    ) -> list[tuple[Transformer, dict[str, list[float]]]]:
         """Networks are built here, since that draws from torch's one generator, and trained side by side."""
 
         def work(name: str) -> tuple[Transformer, dict[str, list[float]]]:
             own, checkpoint = built[name].to(where), Checkpoint(checkpoints, name, [job, vars(runs[name])])
-            return own, train(own, examples, runs[name], checkpoint)
+            return own, train(own, examples, runs[name], checkpoint, evaluations)
 
         built = {name: fresh() for name in runs}
         return side_by_side(work, runs, where, large=recipe.size.large)
@@ -96,7 +99,7 @@ def pretrain(
             _estimate(fresh().to(where), examples, own, recipe.size) for own in ([*trials.values()], runs)
         )
         announce("Pretraining from the start", seconds, where)
-    scores = {g: min(curves["held_out"]) for g, (_, curves) in zip(tried, fit(trials))}
+    scores = {g: min(curves["held_out"]) for g, (_, curves) in zip(tried, fit(trials, TRIAL_EVALUATIONS))}
     run = replace(run, gamma=min(scores, key=scores.__getitem__, default=run.gamma))
     fits = dict(zip(alphas, fit({f"pretraining-alpha-{r.alpha}": replace(r, gamma=run.gamma) for r in runs})))
 

@@ -126,7 +126,9 @@ class Trainer:
         return self.run.steps * seconds_for(self.steps(0, count).__next__, self.examples.device, count)
 
 
-def train(network: Transformer, examples: Examples, run: Run, checkpoint: Checkpoint) -> dict[str, Any]:
+def train(
+    network: Transformer, examples: Examples, run: Run, checkpoint: Checkpoint, evaluations: int = EVALUATIONS
+) -> dict[str, Any]:
     """Train, leave the best weights in `network`, and return the loss curves."""
     trainer = Trainer(network, examples, run)
     saved = checkpoint.load() or {"curves": {"step": [], "loss": [], "held_out": []}, "best": None}
@@ -135,7 +137,7 @@ def train(network: Transformer, examples: Examples, run: Run, checkpoint: Checkp
         network.load_state_dict(tensors(saved["weights"]))
         trainer.optimiser.load(tensors(saved["optimiser"]))
     done = max(curves["step"], default=0)
-    stops = np.unique(np.linspace(0, run.steps, EVALUATIONS + 1).round().astype(int)).tolist()
+    stops = np.unique(np.linspace(0, run.steps, evaluations + 1).round().astype(int)).tolist()
     with progress(run.steps, f"Pretraining, α = {run.alpha:g}", done) as meter:
         for start, stop in zip(stops, stops[1:]):
             if stop <= done:

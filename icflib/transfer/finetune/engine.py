@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
-from torch.optim.adam import adam
 
 from icflib.matmul_precision import fast_products, tensor_cores
 from icflib.runtime import stop_if_cancelled, working_memory
 from icflib.runtime.graphs import Replay
+from icflib.surrogate.optimiser import adam_state, adam_step
 from icflib.surrogate.surrogate import Surrogate
 from icflib.surrogate.transformer import EVERY, Transformer, decode, flatten, through
 from icflib.transfer.finetune.corrections import corrections
@@ -24,8 +24,6 @@ DERIVATIVES: dict[str, Callable[[Tensor], Tensor]] = {  # of each loss, in place
     "Huber": lambda residuals: residuals.clamp_(-HUBER_KNEE, HUBER_KNEE),
     "L1": Tensor.sign_,
 }
-ADAM: dict[str, Any] = {"beta1": 0.9, "beta2": 0.999, "eps": 1e-8, "weight_decay": 0}  # torch's defaults
-ADAM |= {"amsgrad": False, "maximize": False, "fused": True}
 LAUNCH_BOUND = 2**23  # values in a stack's tokens and targets, below which a GPU would wait for Python
 
 
@@ -93,11 +91,7 @@ class Stack:
         self.groups: list[tuple[float, slice, list[list[Tensor]]]] = []
         for rate, part in _stretches([run.rate for run in runs]):
             views = [in_memory_order(weight.data)[part] for weight in self.layer.weights.values()]
-            state = [
-                [w, torch.zeros_like(w), torch.zeros_like(w), w.new_zeros((), dtype=torch.float32)]
-                for w in views
-            ]
-            self.groups.append((rate, part, state))
+            self.groups.append((rate, part, [[w, *adam_state(w)] for w in views]))
         small = self.tokens.numel() + self.values.numel() < LAUNCH_BOUND
         self.replay = Replay(tail.tokens.device, wanted=small and tail.built_in)
 
@@ -120,9 +114,7 @@ class Stack:
     def step(self) -> None:
         gradients = self.replay(self._gradients)
         for rate, part, state in self.groups:
-            used = [(g[part], *own) for g, own in zip(gradients, state) if g is not None]
-            slopes, weights, means, squares, counts = map(list, zip(*used))
-            adam(weights, slopes, means, squares, [], counts, lr=rate, **ADAM)
+            adam_step([(w, g[part], *own) for g, (w, *own) in zip(gradients, state) if g is not None], rate)
         self.epoch += 1
 
     def advance_to(self, epoch: int) -> None:
