@@ -1,6 +1,6 @@
 """The model that calibration returns."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from typing import Any, Self
@@ -14,13 +14,13 @@ from icflib.data.encodings import SignalBasis
 from icflib.model.base import Model, rebuild, restore
 from icflib.model.posterior import Posterior
 from icflib.model.prediction import Spread
-from icflib.model.random_functions import heavy_tails
 from icflib.runtime import one_thread, side_by_side
-from icflib.transfer.calibrate.fit import Evaluation, Fit
-from icflib.transfer.calibrate.simulation import Simulation
+from icflib.transfer.calibrate.explanation import Explanation, Moments, average
+from icflib.transfer.calibrate.fit import Evaluation
 from icflib.transfer.unmeasured import Unmeasured
 
 BATCH = 512
+REPORTED = ("takes_parameters", "outliers", "notes", "validation")
 
 
 @dataclass
@@ -35,22 +35,23 @@ class CalibrationOptions:
 
 @dataclass(eq=False, repr=False)
 class CalibratedModel(Model):
-    """The `base` at shifted inputs, plus a discrepancy.
+    """The `base` at shifted inputs, plus a discrepancy, averaged with any explanation that has no shifts.
 
     `outliers` lists the measurements that the other shots cannot explain, `notes` whatever else the user
     should know, and `validation[method][field]` the cross-validated errors of this method and the controls.
     """
 
-    simulation: Simulation
+    explanations: list[Explanation]
     shots: Dataset
     options: CalibrationOptions
-    fit: Fit
     takes_parameters: bool = False
     outliers: list[dict[str, Any]] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     validation: dict[str, dict[str, float]] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
+        self.simulation, self.fit = self.explanations[0].simulation, self.explanations[0].fit
+        self.weights = [own.weight for own in self.explanations]
         self.base = self.surrogate = self.simulation.base
         self.device, self.unmeasured = self.base.device, self.options.unmeasured
         given = self.fit.parameters.names if self.takes_parameters else []
@@ -74,35 +75,23 @@ class CalibratedModel(Model):
 
         return calibrate_robustly(base, base.scaling.conformed(self.shots), self.options)
 
-    def evaluate(self, u: Tensor, fields: Sequence[str]) -> Evaluation:
+    def _evaluations(self, u: Tensor, fields: Sequence[str]) -> Iterator[Evaluation]:
         padded = self._hidden.pad(u.cpu(), self.base.scaling)
-        return self.fit.evaluate(self.simulation, padded, fields, self.takes_parameters)
+        return (own.evaluate(padded, fields, self.takes_parameters) for own in self.explanations)
 
     def _shaped(self, name: str, flat: Tensor) -> Tensor:
         return flat.reshape(*flat.shape[:-1], *self.scaling.fields[name].shape)
 
+    def _centre(self, each: Sequence[Evaluation], name: str) -> Tensor:
+        return torch.stack([w * at.fields[name].mean(0) for w, at in zip(self.weights, each)]).sum(0)
+
     def scaled(self, u: Tensor, fields: Sequence[str]) -> dict[str, Tensor]:
-        return {
-            k: self._shaped(k, z.mean(0)).to(u.device) for k, z in self.evaluate(u, fields).fields.items()
-        }
+        each = list(self._evaluations(u, fields))
+        return {name: self._shaped(name, self._centre(each, name)).to(u.device) for name in fields}
 
-    def _base_errors(self, at: Evaluation) -> tuple[Tensor, dict[str, tuple[Tensor, Tensor]]]:
-        """Where the base is evaluated; its error's variance there, and the excess over that at the shots."""
-        u, found = self.simulation.moved(at.inputs[0], at.shifts).to(self.device), {}
-        for name, spread in self.base.spread_at(u, list(at.fields)).items():
-            variance = spread.model.double().nan_to_num().square().reshape(len(spread.model), -1)
-            found[name] = variance, (variance - self.fit.fields[name].base_error).clamp(min=0)
-        return u, found
-
-    def _batch(self, u: Tensor, fields: Sequence[str]) -> dict[str, tuple[Tensor, Tensor, Tensor]]:
-        at, found, trust = self.evaluate(u, fields), {}, self.fit.functions.accounts.trust.mean()
-        _, theirs = self._base_errors(at)
-        for name, (model, scatter) in self.fit.variances(at).items():
-            own, centre = self.fit.fields[name], at.fields[name].mean(0)
-            model = own.factor**2 * model + theirs[name][1] + sum(d.at(at.places) ** 2 for d in own.doubts)
-            noise = scatter + trust * own.bars.variance(self.scaling.fields[name], centre)
-            found[name] = centre, model.sqrt(), own.factor * noise.sqrt()
-        return found
+    def _batch(self, u: Tensor, fields: Sequence[str]) -> dict[str, Moments]:
+        each = [own.moments(at) for own, at in zip(self.explanations, self._evaluations(u, fields))]
+        return {name: average(self.weights, [own[name] for own in each]) for name in fields}
 
     @torch.no_grad()
     def predicted(self, u: Tensor, fields: Sequence[str]) -> tuple[dict[str, Tensor], dict[str, Spread]]:
@@ -113,7 +102,7 @@ class CalibratedModel(Model):
             centres[name], model, noise = (
                 self._shaped(name, torch.cat(x)) for x in zip(*(b[name] for b in batches))
             )
-            spreads[name] = Spread(model, noise, self._shaped(name, own.bands.sum(0)), own.dof)
+            spreads[name] = Spread(model.sqrt(), noise.sqrt(), self._shaped(name, own.bands.sum(0)), own.dof)
         return centres, spreads
 
     def spread_at(self, u: Tensor, fields: Sequence[str]) -> dict[str, Spread]:
@@ -127,30 +116,21 @@ class CalibratedModel(Model):
         return {name: self._shaped(name, torch.cat([b[name] for b in batches], 1)) for name in fields}
 
     def _draws(self, u: Tensor, fields: Sequence[str], count: int, seed: int) -> dict[str, Tensor]:
-        at, rng = self.evaluate(u, fields), np.random.default_rng(seed)
-        (where, theirs), tail = self._base_errors(at), rng.uniform(size=count)
-        of_base = self.base.error_draws(where, fields, count, int(rng.integers(2**31)))
-        sides = torch.from_numpy(rng.standard_normal((len(self.outliers), count, 1, 1)))
-        draws = self.fit.draws(at, count, rng)
-        for name in fields:
-            own, (variance, excess) = self.fit.fields[name], theirs[name]
-            drawn = own.factor * draws[name] + sum(
-                side * d.at(at.places) for side, d in zip(sides, own.doubts)
-            )
-            draws[name] = drawn * heavy_tails(tail, own.dof)[:, None, None]
-            draws[name] += (
-                of_base[name].reshape(drawn.shape).nan_to_num() * (excess / (variance + 1e-300)).sqrt()
-            )
-        return draws
+        """Each draw follows one explanation, picked by its weight."""
+        each, rng = list(self._evaluations(u, fields)), np.random.default_rng(seed)
+        counts, order = rng.multinomial(count, self.weights), torch.from_numpy(rng.permutation(count))
+        parts = zip(self.explanations, each, counts.tolist(), rng.spawn(len(each)))
+        drawn = [own.draws(at, number, child) for own, at, number, child in parts if number]
+        return {k: torch.cat([own[k] for own in drawn])[order] - self._centre(each, k) for k in fields}
 
     def coordinates(self, u: Tensor) -> Tensor:
-        description = self.evaluate(u, []).places.description
+        description = next(self._evaluations(u, [])).places.description
         return (description * self.fit.functions.accounts.frequencies.median(0).values).to(u.device)
 
     @torch.no_grad()
     def base_points(self, u: Tensor) -> Tensor:
         """Draws `(draws, N, columns)` of the scaled inputs at which the base stands for the designs `u`."""
-        at, accounts = self.evaluate(u, []), len(self.fit.functions.accounts)
+        at, accounts = next(self._evaluations(u, [])), len(self.fit.functions.accounts)
         shifts = at.shifts + self.fit.functions.errors(at.places)[:, : at.shifts.shape[1]].permute(2, 0, 1)
         inputs = at.inputs[torch.arange(len(shifts)) % accounts % len(at.inputs)]
         return self.simulation.moved(inputs, shifts).to(u.device)
@@ -196,24 +176,21 @@ class CalibratedModel(Model):
         return found
 
     def state(self) -> dict[str, Any]:
-        simulation = {name: part for name, part in vars(self.simulation).items() if name != "base"}
+        first, *others = (own.state() for own in self.explanations)
         return {
             "base": self.base.nested_state(),
-            "simulation": simulation,
+            **first,
+            "others": others,
             "shots": self.shots.state(),
             "options": asdict(self.options),
-            "fit": asdict(self.fit),
-            **{name: getattr(self, name) for name in ("takes_parameters", "outliers", "notes", "validation")},
+            **{name: getattr(self, name) for name in REPORTED},
         }
 
     @classmethod
     def from_state(cls, state: Mapping[str, Any], device: torch.device) -> Self:
-        parts = dict(state)
-        simulation = rebuild(
-            Simulation, {**parts.pop("simulation"), "base": restore(parts.pop("base"), device)}
-        )
-        options, fit = rebuild(CalibrationOptions, parts.pop("options")), rebuild(Fit, parts.pop("fit"))
-        return cls(simulation, Dataset(**parts.pop("shots")), options, fit, **parts)
+        base, options = restore(state["base"], device), rebuild(CalibrationOptions, state["options"])
+        explanations = [Explanation.from_state(own, base) for own in (state, *state.get("others", ()))]
+        return cls(explanations, Dataset(**state["shots"]), options, **{k: state[k] for k in REPORTED})
 
     @classmethod
     def _stored_name(cls) -> str:

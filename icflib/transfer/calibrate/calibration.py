@@ -12,7 +12,8 @@ where f is the model of the simulator, θ the inputs that the shots lack, s a sh
 2. Ten shots cannot settle which account is right, so they are drawn from a prior (`sizes`) and weighted by
    that probability (`sampling`).
 3. θ is sampled under the mixture of those accounts (`parameters`).
-4. Each account is conditioned on the shots (`functions`), and the model averages them (`calibrated`).
+4. Each account is conditioned on the shots (`functions`). Together they make one `explanation`.
+5. The shots are explained again with no shift of any input, and the model averages the two (`calibrated`).
 """
 
 from dataclasses import replace
@@ -28,6 +29,7 @@ from icflib.transfer.calibrate.accounts import Accounts
 from icflib.transfer.calibrate.calibrated import CalibratedModel, CalibrationOptions
 from icflib.transfer.calibrate.description import Description
 from icflib.transfer.calibrate.error_bars import ErrorBars
+from icflib.transfer.calibrate.explanation import Explanation, weighted
 from icflib.transfer.calibrate.fit import FieldFit, Fit
 from icflib.transfer.calibrate.functions import Functions
 from icflib.transfer.calibrate.observations import Evidence, Observations
@@ -61,14 +63,20 @@ def calibrate(
         accounts, values = problem.sample_parameters(problem.sample_accounts(rng), PARTICLES[1], rng)
     for _ in range(2):
         problem.relinearise(accounts)
-    model = CalibratedModel(problem.simulation, shots, options, problem.conditioned(accounts, values, rng))
-    return model, problem.surprises(accounts)
+    explanations = [problem.conditioned(accounts, values, rng)]
+    if len(problem.simulation.movable) and not problem.parameters.names:
+        plain = CalibrationProblem(base, shots, options, shifted=False)
+        unshifted = plain.conditioned(plain.sample_accounts(rng, ROUNDS // 2), values, rng)
+        explanations = weighted(explanations[0], unshifted, problem.among(rng))
+    return CalibratedModel(explanations, shots, options), problem.surprises(accounts)
 
 
 class CalibrationProblem:
     """The shots, linearised about the best `shifts` so far, with the best θ so far among their inputs `u`."""
 
-    def __init__(self, base: Model, shots: Dataset, options: CalibrationOptions) -> None:
+    def __init__(
+        self, base: Model, shots: Dataset, options: CalibrationOptions, shifted: bool = True
+    ) -> None:
         self.base, self.shots, self.options, scaling = base, shots, options, base.scaling
         self.u = base.scaled_inputs(options.unmeasured.fill(shots)).cpu()
         self.parameters = Parameters.of(scaling, options.unmeasured, len(shots))
@@ -78,7 +86,9 @@ class CalibrationProblem:
         varied = torch.tensor([not f.constant for f in scaling.inputs.values()], dtype=torch.bool)
         held = [scaling.columns(name).start for name in options.unmeasured.nominal]
         varied[held] = False
-        recorded = (varied & ~self.categories).nonzero()[:, 0][: None if options.discrepancy else 0]
+        recorded = (varied & ~self.categories).nonzero()[:, 0][
+            : None if options.discrepancy and shifted else 0
+        ]
         self.simulation = Simulation.near(base, torch.cat([self.parameters.columns, recorded]), self.u)
         self.seen = Observations(self.simulation, shots, self.u)
         self.shifts = self.u.new_zeros(len(shots), self.simulation.directions)
@@ -115,7 +125,7 @@ class CalibrationProblem:
             allowed, shots, doubts_bars=self.options.discrepancy,
         )  # fmt: skip
 
-    def sample_accounts(self, rng: torch.Generator) -> Accounts:
+    def sample_accounts(self, rng: torch.Generator, rounds: int = ROUNDS) -> Accounts:
         """Many shots would make this slow, so a random sample of them sets the sizes."""
         patterns, count, directions = self.linear.jacobian.shape
         side = max(1, min(patterns, directions))
@@ -135,7 +145,7 @@ class CalibrationProblem:
             return for_all_shots(normal[resample(logs, wanted, rng)])
         chains = Langevin(normal[resample(temper(logs, 2 * CHAINS) * logs, CHAINS, rng)], rng)
         states = []
-        for _ in range(ROUNDS):
+        for _ in range(rounds):
             states.append(chains.advance(prior, self.linear[rows], STEPS))
             self.relinearise(for_all_shots(states[-1]))
         return for_all_shots(torch.cat(states[-2:]))
@@ -175,7 +185,7 @@ class CalibrationProblem:
         left = torch.cat([self.seen.coefficients(self.seen.residuals(u, self.shifts)).mT for u in inputs])
         return left * self.linear.measured[: left.shape[1]] + (self.linear.jacobian * self.shifts).sum(-1)
 
-    def conditioned(self, accounts: Accounts, values: Tensor, rng: torch.Generator) -> Fit:
+    def conditioned(self, accounts: Accounts, values: Tensor, rng: torch.Generator) -> Explanation:
         """Condition each account on the shots, under its own draw of θ from `values`."""
         linear, parameters, count = self.linear, self.parameters, min(VERSIONS, len(accounts), len(values))
         y = self.unexplained(values[:count])[torch.arange(len(accounts)) % count]
@@ -190,11 +200,14 @@ class CalibrationProblem:
         fit = Fit(
             self.description, functions, slopes, self.field_fits(), parameters, values, central, versions
         )
-        first, second = (self.u[torch.randint(len(self.u), (64,), generator=rng)] for _ in range(2))
-        among = first.lerp(second, 1.5 * torch.rand(64, 1, generator=rng).double() - 0.25)
         bars = linear.bars[self.simulation.directions :].median(1).values
-        fit.match_tails(fit.evaluate(self.simulation, among, list(fit.fields)), bars, rng)
-        return fit
+        fit.match_tails(fit.evaluate(self.simulation, self.among(rng), list(fit.fields)), bars, rng)
+        return Explanation(self.simulation, fit)
+
+    def among(self, rng: torch.Generator) -> Tensor:
+        """Inputs that new shots might have: on lines through pairs of these."""
+        first, second = (self.u[torch.randint(len(self.u), (64,), generator=rng)] for _ in range(2))
+        return first.lerp(second, 1.5 * torch.rand(64, 1, generator=rng).double() - 0.25)
 
     def field_fits(self) -> dict[str, FieldFit]:
         seen, found, u = self.seen, {}, self.simulation.moved(self.u, self.shifts).to(self.base.device)

@@ -81,4 +81,4 @@ class ThroughShifts:
 def system(jacobian: Tensor, shifts: Tensor, errors: Tensor) -> Direct | ThroughShifts:
     components, shots, directions = jacobian.shape
     direct = components <= directions and (components * shots) ** 2 * directions < 2**25
-    return (Direct if direct or not directions else ThroughShifts)(jacobian, shifts, errors)
+    return (Direct if direct else ThroughShifts)(jacobian, shifts, errors)

@@ -16,7 +16,7 @@ from icflib.data.dataset import Dataset
 from icflib.model.base import Model
 from icflib.transfer.calibrate.calibrated import CalibratedModel, CalibrationOptions
 from icflib.transfer.calibrate.calibration import calibrate
-from icflib.transfer.calibrate.fit import Doubt
+from icflib.transfer.calibrate.fit import Doubt, Fit
 
 FALSE_ALARM = 0.002  # the chance that any value of a sound series is set aside, if the model is right
 SUSPECT = 0.6  # of the distance at which that happens: a value that seems this far off is looked at
@@ -54,8 +54,9 @@ def calibrate_robustly(base: Model, shots: Dataset, options: CalibrationOptions)
         aside = (row, name) in impossible + slips
         entry = {"shot": shots.label(row), "output": name, "standard deviations": distances[row, name]}
         model.outliers.append(entry | {"set aside": aside})
-        if aside:
-            model.fit.fields[name].doubts.append(_doubt(model, shots, row, name))
+        residual = _residual(model, shots, row, name)[0]
+        for own in model.explanations if aside else ():
+            own.fit.fields[name].doubts.append(_doubt(own.fit, row, residual))
     model.notes += _notes(model.outliers, {shots.label(row): name for row, name in strays.items()})
     return model
 
@@ -137,14 +138,12 @@ def _distance(model: CalibratedModel, shots: Dataset, row: int, name: str) -> fl
     return float((residual / std).square().nanmean().sqrt())
 
 
-def _doubt(model: CalibratedModel, shots: Dataset, row: int, name: str) -> Doubt:
+def _doubt(fit: Fit, row: int, residual: Tensor) -> Doubt:
     """It reaches about a third of the way to the nearest other shot."""
-    places = model.fit.functions.shots.description
+    places = fit.functions.shots.description
     distances = (places - places[row]).norm(dim=1)
     reach = float(distances[distances > 1e-6].min()) / 3 if (distances > 1e-6).any() else 0.3
-    return Doubt(
-        places[row], reach, _residual(model, shots, row, name)[0].flatten().nan_to_num().clamp(-2, 2)
-    )
+    return Doubt(places[row], reach, residual.flatten().nan_to_num().clamp(-2, 2))
 
 
 def _notes(outliers: list[dict], strays: dict[str, str]) -> list[str]:

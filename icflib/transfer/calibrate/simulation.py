@@ -82,6 +82,8 @@ class Simulation:
 
     def slopes(self, u: Tensor, shifts: Tensor) -> dict[str, Tensor]:
         """The derivative of every field along every direction: `(N, directions, values)`."""
+        if not self.directions:  # then every field is a scalar
+            return {name: u.new_zeros(len(u), 0, 1) for name in self.scalars}
         steps = STEP * torch.eye(self.directions).to(u)
         moved = (shifts[:, None] + torch.stack([steps, -steps])[:, None]).flatten(0, 2)
         points = u[None, :, None].expand(2, -1, self.directions, -1).flatten(0, 2)

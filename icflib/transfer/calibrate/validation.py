@@ -11,6 +11,7 @@ from icflib.model.base import Model
 from icflib.runtime import cores, in_order, progress
 from icflib.transfer.calibrate.calibrated import CalibratedModel, CalibrationOptions
 from icflib.transfer.calibrate.calibration import calibrate
+from icflib.transfer.calibrate.explanation import Explanation
 from icflib.transfer.calibrate.outliers import believed
 from icflib.transfer.comparison import compare
 from icflib.transfer.protocols import Split, folds
@@ -23,16 +24,19 @@ def refitted(
     fit, shots, models = partial(_fit, model.base, model.options), believed(model), []
     parts = [shots[list(split.train)] for split in splits]
     with progress(len(splits), "Calibration") as meter, cores(model.device, len(splits)) as pool:
-        for part, (simulation, found) in in_order(fit, parts, executor or pool):
-            models.append(CalibratedModel(replace(simulation, base=model.base), part, model.options, found))
+        for part, found in in_order(fit, parts, executor or pool):
+            models.append(CalibratedModel(_upon(model.base, found), part, model.options))
             meter.update()
     return models
 
 
-def _fit(base: Model, options: CalibrationOptions, shots: Dataset) -> tuple[Any, Any]:
+def _fit(base: Model, options: CalibrationOptions, shots: Dataset) -> list[Explanation]:
     """A fit without its base, of which a worker would otherwise send back a copy."""
-    model, _ = calibrate(base, shots, options)
-    return replace(model.simulation, base=None), model.fit  # type: ignore[arg-type]
+    return _upon(None, calibrate(base, shots, options)[0].explanations)
+
+
+def _upon(base: Any, explanations: list[Explanation]) -> list[Explanation]:
+    return [replace(own, simulation=replace(own.simulation, base=base)) for own in explanations]
 
 
 def cross_validate(model: CalibratedModel, executor: Executor | None = None) -> list[CalibratedModel]:
