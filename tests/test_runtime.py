@@ -1,5 +1,8 @@
 """Work side by side, and what a log shows meanwhile."""
 
+import os
+import subprocess
+import sys
 import threading
 import time
 
@@ -67,3 +70,17 @@ def test_torch_is_left_as_it_was_and_the_threads_change_no_result(toy):
         means.append(model.predict(toy(3)).mean["level"].tolist())
         assert settings() == before
     assert means[0] == means[1]
+
+
+@pytest.mark.parametrize("watched", [False, True])
+def test_a_progress_meter_starts_no_process_that_a_kernel_would_wait_for(watched):
+    code = f"""import sys
+from icflib.runtime import progress
+sys.stderr.isatty = lambda: {watched}
+progress(3, "Work").close()
+assert "multiprocessing.resource_tracker" not in sys.modules or not (
+    sys.modules["multiprocessing.resource_tracker"]._resource_tracker._pid
+)"""
+    quiet = ("TQDM_DISABLE", "ICFLIB_BATCH")
+    env = {name: value for name, value in os.environ.items() if name not in quiet}
+    subprocess.run([sys.executable, "-c", code], env=env, check=True)

@@ -172,6 +172,7 @@ def overhead(study: Path, folder: Path) -> dict[str, float]:
         for path in folder.glob("*.ipynb")
         for cell in json.loads(path.read_bytes())["cells"]
         if "import icflib" not in (source := "".join(cell["source"])) and "from icflib" not in source
+        if not any(tag.startswith(("parameters", "after-")) for tag in cell["metadata"].get("tags", ()))
         if not any("image/png" in output.get("data", {}) for output in cell.get("outputs", []))
     )
     return {"seconds": seconds, "computing": computing, "ratio": seconds / computing, "GB": peak}

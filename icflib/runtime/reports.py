@@ -18,10 +18,19 @@ def report(line: str) -> None:
     print(line, file=sys.__stderr__ if "ICFLIB_BATCH" in os.environ else sys.stderr, flush=True)
 
 
+# tqdm's own lock works across processes, and so starts one that tracks it. That process ignores SIGTERM,
+# and a notebook's kernel then waits ten seconds for it before it ends.
+_LOCK = threading.RLock()
+
+
+class _Bar(auto.tqdm):
+    _lock = _LOCK
+
+
 class _Lines(tqdm):
     """Whole lines, by the clock: they keep coming however slow the job becomes."""
 
-    monitor_interval = 0
+    _lock, monitor_interval = _LOCK, 0
 
     def __init__(self, **options: Any) -> None:
         self._closed = threading.Event()
@@ -52,7 +61,7 @@ def progress(total: int, what: str, done: int = 0) -> tqdm:
     shared["disable"] = "TQDM_DISABLE" in os.environ
     watched = sys.stderr.isatty() or type(sys.stderr).__module__.startswith("ipykernel")
     if watched and "ICFLIB_BATCH" not in os.environ:
-        return auto.tqdm(**shared, delay=2, miniters=1)
+        return _Bar(**shared, delay=2, miniters=1)
     line = "  {desc}: {percentage:.0f}% after {elapsed}, {remaining} left"
     return _Lines(**shared, bar_format=line, smoothing=0)
 

@@ -3,11 +3,11 @@
 import json
 import logging
 import os
+import shutil
 import signal
 import sys
 import tempfile
 import threading
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -19,11 +19,13 @@ from jupyter_client.kernelspec import KernelSpecManager
 from jupyter_client.manager import AsyncKernelManager
 from nbclient.exceptions import DeadKernelError
 
+from icflib.data.files import replacing
 from icflib.data.locks import locked
 from icflib.errors import InputError
 from icflib.study import folders
 from icflib.study.parameters import Study, declared
 from icflib.study.report import write_report
+from icflib.study.turns import Turns
 
 SCRAP = f".*.{'[0-9a-f]' * 32}.part"  # what a run leaves if it is killed as it writes
 NO_SPINNING = {"OMP_WAIT_POLICY": "PASSIVE", "OPENBLAS_THREAD_TIMEOUT": "4"}  # idle threads free their cores
@@ -44,7 +46,8 @@ def run(study: Study) -> Path:
             report.unlink(missing_ok=True)  # a failed run must not leave the last run's report standing
             for scrap in [*folder.glob(SCRAP), *(folder / "checkpoints").rglob(SCRAP)]:
                 scrap.unlink(missing_ok=True)
-            executed = [execute(notebook, folder / notebook.name, study) for notebook in study.notebooks]
+            turns = Turns([*dict.fromkeys(study.notebooks)], overlap=not study.parameters.get("workers"))
+            executed = turns.run(lambda notebook: execute(notebook, folder / notebook.name, study, turns))
             if earlier := set(folders.still_valid(study, folder)) - set(executed):
                 executed = sorted({*earlier, *executed})
             for warning in write_report(study, executed, report):
@@ -67,10 +70,8 @@ def _stopping_on_sigterm() -> Iterator[None]:
         signal.signal(signal.SIGTERM, previous)
 
 
-def execute(notebook: Path, target: Path, study: Study) -> Path:
+def execute(notebook: Path, target: Path, study: Study, turns: Turns) -> Path:
     """Run one notebook with the parameters that it declares. A failure leaves the partial notebook."""
-    print(f"Running {notebook.stem}", file=sys.stderr, flush=True)
-    start = time.monotonic()
     logging.getLogger("papermill").setLevel(logging.ERROR)
     about = {
         "study": str(study.path),
@@ -94,14 +95,27 @@ def execute(notebook: Path, target: Path, study: Study) -> Path:
                 options["extra_arguments"] = [*options.get("extra_arguments", []), "--log-level=CRITICAL"]
                 await super().start_kernel(**options, env=environment)
 
+        def publish() -> None:
+            """A notebook whose turn never comes leaves the last run's copy alone."""
+            if notebook in turns.started and draft.exists():
+                with replacing(target) as copy:
+                    shutil.copyfile(draft, copy)
+
+        async def before_cell(cell: Any, cell_index: int) -> None:
+            await turns.wait(notebook, cell)
+            if cell.cell_type == "code":
+                publish()
+
+        draft = Path(scratch) / "draft.ipynb"
         source = _without_demos(notebook, Path(scratch)) if study.own_problem else notebook
         try:
             papermill.execute_notebook(
-                *(str(path).replace("{", "{{").replace("}", "}}") for path in (source, target)),
+                *(str(path).replace("{", "{{").replace("}", "}}") for path in (source, draft)),
                 {name: value for name, value in study.parameters.items() if name in declared(notebook)},
                 kernel_name="python3",
                 progress_bar=False,
                 kernel_manager_class=LocalKernelManager,
+                on_cell_start=before_cell,
             )
         except papermill.PapermillExecutionError as error:
             cause = error.evalue if error.ename == "InputError" else f"{error.ename}: {error.evalue}"
@@ -111,7 +125,8 @@ def execute(notebook: Path, target: Path, study: Study) -> Path:
                 f"{notebook.stem} failed: its kernel was killed, most often for lack of memory.\n"
                 f"The partial notebook is {target}. Running again resumes from the checkpoints."
             ) from None
-    print(f"  done in {time.monotonic() - start:.0f} s", file=sys.stderr, flush=True)
+        finally:
+            publish()
     return target
 
 

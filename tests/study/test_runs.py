@@ -136,16 +136,51 @@ def test_a_second_run_in_one_folder_is_refused(tmp_path, capsys):
 def test_sigterm_ends_the_kernel_and_its_programs_and_frees_the_folder(tmp_path):
     os.mkfifo(tmp_path / "pipe")
     program = "import subprocess; subprocess.run(['sleep', '60'], stdout=open('pipe', 'w'))"
-    cells = [nbformat.v4.new_code_cell(source) for source in ("seed: int = 0", program)]
-    cells[0].metadata.tags = ["parameters"]
-    about = {"kernelspec": {"name": "python3", "display_name": "", "language": "python"}}
-    nbformat.write(nbformat.v4.new_notebook(cells=cells, metadata=about), tmp_path / "20_mine.ipynb")
-    command = [sys.executable, "-m", "icflib", "run", write_study(tmp_path, notebooks=[20], output_dir="out")]
+    study = write_notebooks(tmp_path, {20: [PARAMETERS, [program]], 21: [PARAMETERS]})
+    command = [sys.executable, "-m", "icflib", "run", study]
     with subprocess.Popen(command, cwd=tmp_path) as run, open(tmp_path / "pipe") as pipe:
         time.sleep(0.5)
         run.terminate()
         assert select.select([pipe], [], [], 30)[0] and pipe.read() == ""  # every writer has gone
     assert run.returncode == 143 and not (tmp_path / "out/.run.lease").exists()
+
+
+def write_notebooks(folder, notebooks):
+    """Each notebook is a list of cells, each a source and its tags. Returns their study."""
+    about = {"kernelspec": {"name": "python3", "display_name": "", "language": "python"}}
+    for number, cells in notebooks.items():
+        cells = [nbformat.v4.new_code_cell(source, metadata={"tags": tags}) for source, *tags in cells]
+        nbformat.write(nbformat.v4.new_notebook(cells=cells, metadata=about), folder / f"{number}_own.ipynb")
+    return write_study(folder, notebooks=list(notebooks), output_dir="out")
+
+
+PARAMETERS = ("seed: int = 0", "parameters")
+UNTIL = "import os, time\nfor _ in range(600):\n    if os.path.exists({!r}): break\n    time.sleep(0.1)"
+
+
+def test_notebooks_overlap_only_as_far_as_their_tags_allow(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    first = [PARAMETERS, [UNTIL.format("early")], ["time.sleep(1); os.rename('early', 'made.py')"]]
+    second = [["import made"], PARAMETERS, ["open('second', 'w')"]]
+    third = [(*PARAMETERS, "after-19"), ["open('early', 'w')"], ("open('second')", "after-21")]
+    assert main(["run", write_notebooks(tmp_path, {20: first, 21: second, 22: third})]) == 0
+    lines = re.sub(r" in \d+ s", "", capsys.readouterr().err).splitlines()[1:7]
+    assert lines == [
+        *("Running 20_own", "Running 22_own", "  20_own done"),
+        *("Running 21_own", "  done", "  22_own done"),
+    ]
+
+
+def test_a_failure_stops_later_notebooks_and_keeps_the_copies_of_those_that_had_not_begun(
+    tmp_path, monkeypatch, capsys
+):
+    monkeypatch.chdir(tmp_path)
+    first, second = [PARAMETERS, [UNTIL.format("early")], ["1 / 0"]], [PARAMETERS, ["open('second', 'w')"]]
+    third = [(*PARAMETERS, "after-19"), [f"open('early', 'w')\n{UNTIL.format('never')}\nopen('third', 'w')"]]
+    assert main(["run", write_notebooks(tmp_path, {20: first, 21: second, 22: third})]) == 1
+    assert "20_own failed: ZeroDivisionError" in capsys.readouterr().err
+    assert sorted(path.stem for path in tmp_path.glob("out/*.ipynb")) == ["20_own", "22_own"]
+    assert not (tmp_path / "second").exists() and not (tmp_path / "third").exists()
 
 
 def test_plain_papermill_takes_a_study_file_and_refuses_a_misspelt_name(tmp_path):
