@@ -7,7 +7,7 @@ bench_steps: 400
 bench_points: 100000
 bench_shapes: [no image, 4 × 64 × 64 image, "10,000-point signal", 40 inputs]
 bench_stored_runs: 20000
-bench_scales: [1]
-bench_last_feature: odds
+bench_scales: [0.05, 1]
+bench_last_feature: fine-tune
 bench_busy: true
 bench_study: true

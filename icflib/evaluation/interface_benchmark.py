@@ -17,6 +17,7 @@ from icflib.sampling.campaign import Campaign
 from icflib.study.parameters import bundled, notebooks
 
 COUNTS = {"sims": 5000, "shots": 10, "designs": 10_000, "runs": 50}  # the usual sizes
+FEWEST = {"sims": 100, "shots": 5, "runs": 20}
 WAYS = ("Python", "papermill", "command")
 INPUTS, OUTPUTS = ["x0", "x1", "x2", "x3"], ["a", "b"]
 GRID = {"losses": "L2", "rates": 1e-3, "epochs": [10, 50]}
@@ -114,14 +115,15 @@ def watched(arguments: Sequence[object], folder: Path, status: int = 0) -> tuple
 
 
 def interfaces(
-    folder: Path, scale: int, last: str = "fine-tune", only: Sequence[str] = WAYS
+    folder: Path, scale: float, last: str = "fine-tune", only: Sequence[str] = WAYS
 ) -> dict[str, dict[str, tuple[float, float]]]:
     """What `watched` returns, by feature up to `last` and by interface, with `scale` × `COUNTS` rows."""
     if last not in FEATURES:
         raise InputError(f"There is no feature {last!r}; choose from {list(FEATURES)}.")
     folder.mkdir()
     for name, count in COUNTS.items():
-        data = waves(scale * count, len(INPUTS), dict.fromkeys(OUTPUTS, ()), 0.05 * (name == "shots"))
+        rows = max(round(scale * count), FEWEST.get(name, 1))
+        data = waves(rows, len(INPUTS), dict.fromkeys(OUTPUTS, ()), 0.05 * (name == "shots"))
         write_table(folder / f"{name}.csv", data.inputs | data.outputs)
     Campaign(folder / "runs.h5", dict.fromkeys(INPUTS, (0, 1))).tell(data)
     for name, study in STUDIES.items():
@@ -165,7 +167,7 @@ def answers(folder: Path) -> dict[str, float]:
 
 
 def overhead(study: Path, folder: Path) -> dict[str, float]:
-    """Run a study into `folder`. Its computing is the time of the cells that neither import nor draw."""
+    """Run a study into `folder`. Its computing is the time of the cells that do not import, wait or draw."""
     seconds, peak = watched(["-m", "icflib", "run", study, "-p", "output_dir", folder], folder.parent)
     computing = sum(
         cell["metadata"]["papermill"]["duration"]

@@ -26,16 +26,7 @@ from icflib.surrogate.transformer import SIZES, Size, build
 
 PIECE = 10_000
 ADAM_RATES = (1e-3, 3e-3, 1e-2, 3e-2)
-SHARES = (
-    0.1,
-    0.14,
-    0.2,
-    0.3,
-    0.45,
-    0.7,
-    1.0,
-    1.5,
-)  # of the stock network's steps: the lengths that ours tries
+SHARES = (0.2, 0.3, 0.37, 0.45, 0.55, 0.7, 1.0, 1.5)  # of the stock network's steps, which ours tries
 
 
 def waves(count: int, inputs: int, shapes: Mapping[str, tuple[int, ...]], shift: float = 0.0) -> Dataset:

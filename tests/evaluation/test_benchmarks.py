@@ -37,6 +37,12 @@ def test_computing_leaves_out_the_cells_that_import_or_draw(tmp_path, monkeypatc
     assert benchmark.overhead(tmp_path / "study.yaml", tmp_path)["ratio"] == 1.25
 
 
+def test_a_small_scale_keeps_enough_shots_and_runs(tmp_path):
+    assert list(benchmark.interfaces(tmp_path / "small", 0.05, "read", ["Python"])) == ["read"]
+    rows = [len((tmp_path / f"small/{name}.csv").read_text().splitlines()) - 1 for name in benchmark.COUNTS]
+    assert rows == [250, 5, 500, 20]
+
+
 def test_pretraining_is_timed_only_once_it_is_as_good(toy, monkeypatch):
     monkeypatch.setattr(networks, "ADAM_RATES", [1e-9, 1e-3])
     found = networks.pretrain_vs_plain(toy(200), 1, 10, "cpu")
