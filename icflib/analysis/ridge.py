@@ -129,7 +129,7 @@ class Ridge:
     def propose(self, z: np.ndarray, _: Any) -> tuple[np.ndarray, np.ndarray]:
         """New points, and the Hastings correction, as `emcee.moves.MHMove` wants them."""
         rng, old = self.rng, (z - self.middle) / self.size
-        reach = np.exp(rng.uniform(*np.log(REACH), (len(z), 1)))
+        reach = REACH[0] * (REACH[1] / REACH[0]) ** rng.random((len(z), 1))
         near, level = self._nearness(old, reach), self._at(old)[0]
         back = np.argmax(near + rng.gumbel(size=near.shape), axis=1)
         there = rng.integers(len(self.anchors), size=len(z))

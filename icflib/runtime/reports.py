@@ -23,7 +23,7 @@ def report(line: str) -> None:
 _LOCK = threading.RLock()
 
 
-class _Bar(auto.tqdm):
+class _Meter(auto.tqdm):
     _lock = _LOCK
 
 
@@ -61,7 +61,7 @@ def progress(total: int, what: str, done: int = 0) -> tqdm:
     shared["disable"] = "TQDM_DISABLE" in os.environ
     watched = sys.stderr.isatty() or type(sys.stderr).__module__.startswith("ipykernel")
     if watched and "ICFLIB_BATCH" not in os.environ:
-        return _Bar(**shared, delay=2, miniters=1)
+        return _Meter(**shared, delay=2, miniters=1)
     line = "  {desc}: {percentage:.0f}% after {elapsed}, {remaining} left"
     return _Lines(**shared, bar_format=line, smoothing=0)
 

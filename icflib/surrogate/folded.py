@@ -8,6 +8,9 @@ tensor is copied into another order, and results are added in place.
 Shapes: B rows, T tokens, D width, H heads.
 """
 
+from collections.abc import Callable
+from typing import Any
+
 import torch
 from torch import Tensor, nn
 
@@ -77,10 +80,10 @@ class Folded:
             for block in (*network.encoder, *network.decoder)
         )
 
-    def __init__(self, network: Transformer) -> None:
+    def __init__(self, network: Any) -> None:
         self.network, count, (norm, bridge) = network, network.tokens.inputs, network.bridge
         self.encoder = [FoldedBlock(block) for block in network.encoder]
-        self.layers = [*map(FoldedBlock, network.decoder), network.read_out]
+        self.layers: list[Callable] = [*map(FoldedBlock, network.decoder), network.read_out]
         self.positions, self.eps = network.encoder_positions()[:count], norm.eps
         self.bridge, start = _centred(_matrix(norm, Affine.of(bridge))), network.decoder_positions()
         self.start = _centred(torch.cat([start[:count], start[count:] + network.placeholder]))
