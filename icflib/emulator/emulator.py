@@ -96,6 +96,13 @@ class Emulator(Model):
             )
         return {name: flat[name] for name in fields}
 
+    def disagreement(self, u: Tensor, scalars: Sequence[str]) -> Tensor:
+        if not self.networks.layers:
+            return super().disagreement(u, scalars)
+        apart = self.networks(u).var(0) * self.share
+        each = [apart[:, self.targets.columns[k]] @ self.targets.codes[k].basis ** 2 for k in scalars]
+        return torch.cat(each, 1).sqrt().cpu()
+
     def coordinates(self, u: Tensor) -> Tensor:
         return u / self.lengths.to(u.device)
 

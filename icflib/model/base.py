@@ -64,6 +64,10 @@ class Model(ABC):
         known = getattr(self, "spread", {})
         return {name: known.get(name) or Spread.exact(self.scaling.fields[name].shape) for name in fields}
 
+    def disagreement(self, u: Tensor, scalars: Sequence[str]) -> Tensor:
+        """How far apart equally good fits are: a scaled standard deviation `(N, scalars)`, on the CPU."""
+        return torch.zeros(len(u), len(scalars), dtype=torch.float64)
+
     def coordinates(self, u: Tensor) -> Tensor:
         """Coordinates `(N, any)` in which the model's errors are correlated over a distance of about 1."""
         return u / (ERROR_LENGTH * max(1, u.shape[1]) ** 0.5)

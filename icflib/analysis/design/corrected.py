@@ -48,9 +48,16 @@ class CorrectedModel(Model):
         kernel, found = self._kernel(u), self.model.scaled(u, fields)
         return found | {n: found[n] + (kernel @ self.solved[n])[:, 0] for n in fields if n in self.solved}
 
-    def spread_at(self, u: Tensor, fields: Sequence[str]) -> dict[str, Spread]:
+    def _left(self, u: Tensor) -> Tensor:
+        """The share of a standard deviation that the runs leave, `(N,)`."""
         explained = torch.linalg.solve_triangular(self.factor, self._kernel(u).T, upper=False)
-        left = (1 - explained.square().sum(0)).clamp_min(NUGGET).sqrt().detach().cpu()
+        return (1 - explained.square().sum(0)).clamp_min(NUGGET).sqrt().detach().cpu()
+
+    def disagreement(self, u: Tensor, scalars: Sequence[str]) -> Tensor:
+        return self.model.disagreement(u, scalars) * self._left(u)[:, None]
+
+    def spread_at(self, u: Tensor, fields: Sequence[str]) -> dict[str, Spread]:
+        left = self._left(u)
         return {
             name: replace(own, model=own.model * left) if name in self.solved else own
             for name, own in self.model.spread_at(u, fields).items()

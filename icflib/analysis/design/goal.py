@@ -23,6 +23,7 @@ FEW = 32  # deliveries in the search
 STEP = 1e-3  # of finite differences, in scaled inputs
 SAFETY = 2e-4  # of an output's standard deviation: the search's tolerance, kept inside every limit
 NEGLIGIBLE = 1e-4  # a scaled spread whose widening is of no interest
+WARY, SHY = 2.0, 1.0
 SMOOTHING = 0.4  # of the deliveries' standard deviation, when the search counts those that pass
 
 
@@ -71,20 +72,25 @@ class Goal:
 
     @torch.no_grad()
     def sizes(self, u: Tensor) -> Tensor:
-        """`(N, 2, outputs)`: the logarithms of the model's own spread, and of that with any noise."""
-        if not (self.limits or self.explore or self.threshold is not None):
-            return u.new_zeros(len(u), 2, 1)
-        spread = self.model.spread_at(u.to(self.model.device), self.names)
-        sizes = [
-            [spread[name].std(noise).expand(len(u)) for name in self.names] for noise in (False, self.noise)
-        ]
-        return torch.stack([torch.stack(own, -1) for own in sizes], 1).double().clamp_min(1e-9).log()
+        """`(N, 3, outputs)`: the logarithms of the model's own spread, any noise, and `disagreement`."""
+        u, names = u.to(self.model.device), self.names
+        sizes = torch.zeros(len(u), 3, len(names), dtype=torch.float64)
+        sizes[:, 2] = self.model.disagreement(u, names)
+        if self.limits or self.explore or self.threshold is not None:
+            spread = self.model.spread_at(u, names)
+            for k, name in enumerate(names):
+                sizes[:, 0, k], sizes[:, 1, k] = spread[name].model, self.noise * spread[name].noise
+        return sizes.clamp_min(1e-9).log()
+
+    def widened(self, spread: Tensor, disagreement: Tensor, centre: Tensor) -> Tensor:
+        """The model's `spread` as it may be at an optimum, where the goal's output is `centre`."""
+        spread = torch.hypot(spread, WARY * disagreement)
+        return self.frontier.widened(spread, centre) if self.frontier else spread
 
     def values(self, centres: Tensor, sizes: Tensor, quantiles: Tensor) -> Tensor:
         """`(N, 1 + limits)`: the merit, then each limit's margin, in standard deviations of the outputs."""
-        mean, (own, whole) = centres.mean(1), sizes.exp().unbind(1)
-        if self.frontier:
-            whole = (whole**2 - own**2 + self.frontier.widened(own, mean[:, 0]) ** 2).sqrt()
+        mean, (own, noise, apart) = centres.mean(1), sizes.exp().unbind(1)
+        whole = torch.hypot(self.widened(own, apart, mean[:, 0]), noise)
         varied = (centres - mean[:, None]).square().mean(1)
         field, deliveries = self.model.scaling.fields[self.output], np.log(centres.shape[1])
         if self.threshold is not None:
@@ -96,7 +102,8 @@ class Goal:
         else:
             logged = ((field.span * centres[..., 0]).logsumexp(1) - deliveries) / field.span
             expected = logged if field.log else mean[:, 0]
-            merit = (self.sign * expected + self.explore * own[:, 0]) / self.unit(self.output)
+            bonus = self.explore * own[:, 0] - (self.explore <= 0) * SHY * apart[:, 0]
+            merit = (self.sign * expected + bonus) / self.unit(self.output)
         margins = []
         for (name, sign, level, _), spreads in zip(self.limits, quantiles):
             k = self.names.index(name)
@@ -127,14 +134,14 @@ class Outlook:
         self.goal, self.optimism = goal, optimism
         centre, self.spread = under_scatter(goal.model, delivered, goal.names)
         self.centre = {n: z - optimism.get(n, 0) * self.spread[n].model for n, z in centre.items()}
-        self.widening = 1.0  # the most by which the frontier multiplies a spread
-        if goal.frontier:
-            before = torch.stack([own.model for own in self.spread.values()], -1)
-            after = goal.frontier.widened(before, centre[goal.output].mean())
-            for (name, own), model in zip(self.spread.items(), after.unbind(-1)):
-                self.spread[name] = replace(own, model=model)
-                ratio = self.spread[name].std(True).mean() / own.std(True).mean().clamp(min=NEGLIGIBLE)
-                self.widening = max(self.widening, float(ratio))
+        self.widening = 1.0  # the most by which a spread is multiplied
+        before = torch.stack([own.model for own in self.spread.values()], -1)
+        apart = goal.model.disagreement(u[None].to(goal.model.device), goal.names)[0]
+        after = goal.widened(before, apart, centre[goal.output].mean())
+        for (name, own), model in zip(self.spread.items(), after.unbind(-1)):
+            self.spread[name] = replace(own, model=model)
+            ratio = self.spread[name].std(True).mean() / own.std(True).mean().clamp(min=NEGLIGIBLE)
+            self.widening = max(self.widening, float(ratio))
 
     def know(self, values: Mapping[str, Tensor]) -> None:
         """Replace the predictions by true values, scaled."""

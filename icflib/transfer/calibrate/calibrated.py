@@ -123,6 +123,9 @@ class CalibratedModel(Model):
         drawn = [own.draws(at, number, child) for own, at, number, child in parts if number]
         return {k: torch.cat([own[k] for own in drawn])[order] - self._centre(each, k) for k in fields}
 
+    def disagreement(self, u: Tensor, scalars: Sequence[str]) -> Tensor:
+        return self.base.disagreement(self._hidden.pad(u, self.base.scaling), scalars)
+
     def coordinates(self, u: Tensor) -> Tensor:
         description = next(self._evaluations(u, [])).places.description
         return (description * self.fit.functions.accounts.frequencies.median(0).values).to(u.device)
