@@ -21,7 +21,7 @@ from icflib.analysis.mixture import Mixture
 
 ANCHORS, NODES = 512, 384
 JITTERS = (0.2, 0.02, 0.02)  # move the nodes off the ridge, in standard deviations of the walkers
-REACH = (0.25, 0.7)  # the least and the greatest spread about an anchor, in the same unit
+REACH = (0.3, 1.5)  # of a draw about an anchor, in the same unit; without wide ones, the tails are missed
 NEWTON_STEPS, TOLERANCE = 5, 1e-5
 WIDTHS = (0.2, 1.0, 4.0)  # that the interpolant chooses from, over the radius of its nodes
 MAX_WEIGHT = 3e7  # beyond this norm of its weights, rounding keeps Newton's method from the tolerance
@@ -107,9 +107,8 @@ class Ridge:
 
     def _nearness(self, x: np.ndarray, reach: np.ndarray) -> np.ndarray:
         """The log density of a draw about each anchor, up to a constant: (N, anchors)."""
-        centre = np.sqrt(1 - reach**2)  # drawn inwards, so that the draws spread as the anchors do
-        squares = np.vecdot(x, x)[:, None] + centre**2 * np.vecdot(self.anchors, self.anchors)
-        return (centre * x @ self.anchors.T - squares / 2) / reach**2
+        squares = np.vecdot(x, x)[:, None] + np.vecdot(self.anchors, self.anchors)
+        return (x @ self.anchors.T - squares / 2) / reach**2
 
     def _onto(self, x: np.ndarray, picks: np.ndarray, levels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Move points along their anchors' normals until they have these values. Also returns the log of
@@ -133,7 +132,7 @@ class Ridge:
         near, level = self._nearness(old, reach), self._at(old)[0]
         back = np.argmax(near + rng.gumbel(size=near.shape), axis=1)
         there = rng.integers(len(self.anchors), size=len(z))
-        centres = np.sqrt(1 - reach**2) * self.anchors[[back, there]]
+        centres = self.anchors[[back, there]]
         new_level, correction = self.levels.propose(level, None)
         drawn = centres[1] + reach * rng.normal(size=z.shape)
         ends, volumes = self._onto(np.vstack([old, drawn]), np.r_[back, there], np.vstack([level, new_level]))

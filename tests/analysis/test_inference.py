@@ -61,6 +61,7 @@ def test_a_thin_curved_ridge_is_sampled_exactly_and_in_few_steps(formula, others
     assert np.mean(a > 0) == pytest.approx(0.5, abs=0.05)
     for even in (-np.log10(abs(a)), (d + 1) / 2):
         assert kstest(even, "uniform").statistic < 0.05
+    assert np.mean(abs(a) > 10**-0.1) == pytest.approx(0.1, abs=0.025)  # the far ends
     assert np.std(c - a * d / 2) == pytest.approx(1e-4, rel=0.1)
 
 
