@@ -24,7 +24,7 @@ lab: $(READY)
 
 peers: $(READY)  ## other people's tools, for `make bench` to compare with
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[peers]"
-	$(BIN)/pip install --quiet --no-deps autoemulate==2.1.2
+	$(BIN)/pip install --quiet --no-deps --ignore-requires-python autoemulate==2.1.2
 
 bench: $(READY)
 	$(BIN)/icflib run params/benchmarks.yaml

@@ -23,7 +23,7 @@ FEW = 32  # deliveries in the search
 STEP = 1e-3  # of finite differences, in scaled inputs
 SAFETY = 2e-4  # of an output's standard deviation: the search's tolerance, kept inside every limit
 NEGLIGIBLE = 1e-4  # a scaled spread whose widening is of no interest
-WARY, SHY = 2.0, 1.0
+WARY = 2.0  # times the disagreement of an emulator's networks: its error where an optimiser ends
 SMOOTHING = 0.4  # of the deliveries' standard deviation, when the search counts those that pass
 
 
@@ -102,7 +102,7 @@ class Goal:
         else:
             logged = ((field.span * centres[..., 0]).logsumexp(1) - deliveries) / field.span
             expected = logged if field.log else mean[:, 0]
-            bonus = self.explore * own[:, 0] - (self.explore <= 0) * SHY * apart[:, 0]
+            bonus = self.explore * torch.hypot(own, WARY * apart)[:, 0] - (self.explore <= 0) * apart[:, 0]
             merit = (self.sign * expected + bonus) / self.unit(self.output)
         margins = []
         for (name, sign, level, _), spreads in zip(self.limits, quantiles):
