@@ -26,7 +26,6 @@ from icflib.runtime import progress
 Row = dict[str, Any]
 BUDGET = 60  # BoTorch's runs; ours has half as many
 SIMULATIONS = 300
-CHECKED = 6  # problems that are also designed with the simulator, which takes longer
 
 
 def _problem(seed: int) -> Row:
@@ -34,9 +33,7 @@ def _problem(seed: int) -> Row:
     problem = DesignProblem(seed)
     sims = problem.runs(problem.random(SIMULATIONS))
     model, start = emulate(sims, seed=seed), float(problem.feasible(sims.outputs).max())
-    ways: dict[str, Row] = {"emulator alone": {}}
-    if seed % 20 < CHECKED:
-        ways["checked"] = {"simulator": problem.simulate}
+    ways: dict[str, Row] = {"emulator alone": {}, "checked": {"simulator": problem.simulate}}
     row: Row = {"objective": problem.objective, "pulse": problem.pulsed}
     for way, options in ways.items():
         began = time.process_time()
@@ -58,7 +55,7 @@ def _problem(seed: int) -> Row:
 def _problems_summary(rows: list[Row]) -> Row:
     summary: Row = {}
     for way in (key for key, value in rows[0].items() if isinstance(value, dict)):
-        own = {key: np.array([row[way][key] for row in rows if way in row]) for key in rows[0][way]}
+        own = {key: np.array([row[way][key] for row in rows]) for key in rows[0][way]}
         summary[way] = {
             "problems": len(own["holds"]),
             "limits hold": int(own["holds"].sum()),
@@ -108,7 +105,7 @@ MEASUREMENTS: dict[str, tuple[Callable[[int], Row], Callable[[list[Row]], Row], 
     "botorch": (_peer, _search_summary, range(0, 16, 2)),
     "loop": (_loop, _search_summary, range(0, 16, 2)),
     "odds": (design_shots.odds_series, design_shots.odds_summary, range(20)),
-    "informative": (design_shots.informative_series, design_shots.informative_summary, range(8)),
+    "informative": (design_shots.informative_series, design_shots.informative_summary, range(20)),
 }
 
 
