@@ -1,6 +1,6 @@
 """The model that calibration returns."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from typing import Any, Self
@@ -15,7 +15,7 @@ from icflib.model.base import Model, rebuild, restore
 from icflib.model.posterior import Posterior
 from icflib.model.prediction import Spread
 from icflib.runtime import one_thread, side_by_side
-from icflib.transfer.calibrate.explanation import Explanation, Moments, average
+from icflib.transfer.calibrate.explanation import Explanation, Moments, average, evaluations
 from icflib.transfer.calibrate.fit import Evaluation
 from icflib.transfer.unmeasured import Unmeasured
 
@@ -75,9 +75,9 @@ class CalibratedModel(Model):
 
         return calibrate_robustly(base, base.scaling.conformed(self.shots), self.options)
 
-    def _evaluations(self, u: Tensor, fields: Sequence[str]) -> Iterator[Evaluation]:
+    def _evaluations(self, u: Tensor, fields: Sequence[str]) -> list[Evaluation]:
         padded = self._hidden.pad(u.cpu(), self.base.scaling)
-        return (own.evaluate(padded, fields, self.takes_parameters) for own in self.explanations)
+        return evaluations(self.explanations, padded, fields, self.takes_parameters)
 
     def _shaped(self, name: str, flat: Tensor) -> Tensor:
         return flat.reshape(*flat.shape[:-1], *self.scaling.fields[name].shape)
@@ -86,7 +86,7 @@ class CalibratedModel(Model):
         return torch.stack([w * at.fields[name].mean(0) for w, at in zip(self.weights, each)]).sum(0)
 
     def scaled(self, u: Tensor, fields: Sequence[str]) -> dict[str, Tensor]:
-        each = list(self._evaluations(u, fields))
+        each = self._evaluations(u, fields)
         return {name: self._shaped(name, self._centre(each, name)).to(u.device) for name in fields}
 
     def _batch(self, u: Tensor, fields: Sequence[str]) -> dict[str, Moments]:
@@ -117,7 +117,7 @@ class CalibratedModel(Model):
 
     def _draws(self, u: Tensor, fields: Sequence[str], count: int, seed: int) -> dict[str, Tensor]:
         """Each draw follows one explanation, picked by its weight."""
-        each, rng = list(self._evaluations(u, fields)), np.random.default_rng(seed)
+        each, rng = self._evaluations(u, fields), np.random.default_rng(seed)
         counts, order = rng.multinomial(count, self.weights), torch.from_numpy(rng.permutation(count))
         parts = zip(self.explanations, each, counts.tolist(), rng.spawn(len(each)))
         drawn = [own.draws(at, number, child) for own, at, number, child in parts if number]
@@ -127,13 +127,13 @@ class CalibratedModel(Model):
         return self.base.disagreement(self._hidden.pad(u, self.base.scaling), scalars)
 
     def coordinates(self, u: Tensor) -> Tensor:
-        description = next(self._evaluations(u, [])).places.description
+        description = self._evaluations(u, [])[0].places.description
         return (description * self.fit.functions.accounts.frequencies.median(0).values).to(u.device)
 
     @torch.no_grad()
     def base_points(self, u: Tensor) -> Tensor:
         """Draws `(draws, N, columns)` of the scaled inputs at which the base stands for the designs `u`."""
-        at, accounts = next(self._evaluations(u, [])), len(self.fit.functions.accounts)
+        at, accounts = self._evaluations(u, [])[0], len(self.fit.functions.accounts)
         shifts = at.shifts + self.fit.functions.errors(at.places)[:, : at.shifts.shape[1]].permute(2, 0, 1)
         inputs = at.inputs[torch.arange(len(shifts)) % accounts % len(at.inputs)]
         return self.simulation.moved(inputs, shifts).to(u.device)

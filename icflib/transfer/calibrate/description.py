@@ -10,6 +10,7 @@ from icflib.transfer.calibrate.simulation import Simulation
 from icflib.transfer.unmeasured import UNIFORM_STD
 
 FLOOR = 0.1  # of the mean square of a scalar that is not logged
+Scalars = dict[str, Tensor]  # each (N, 1), scaled
 
 
 @dataclass
@@ -28,7 +29,7 @@ class Description:
     @classmethod
     def fit(cls, simulation: Simulation, u: Tensor, offset: Tensor, own: Tensor) -> Description:
         fields, inputs = [simulation.base.scaling.fields[name] for name in simulation.scalars], u.shape[1]
-        scaled, physical = _scalars(simulation, u + offset)
+        scaled, physical = _stacked(simulation, u, simulation.plain(u + offset, simulation.scalars))
         both = torch.cat([u + offset, scaled], 1)
         whole = u.new_tensor([UNIFORM_STD] * inputs + [f.variance**0.5 for f in fields])
         share = (both.var(0, correction=0) * len(u) / whole**2 + 1) / len(u)
@@ -37,16 +38,17 @@ class Description:
         typical = (physical.square() + floors).log().mean(0) / 2
         return cls(offset, both.mean(0), whole * share.clamp(max=1).sqrt(), floors, typical, own)
 
-    def __call__(self, simulation: Simulation, u: Tensor) -> Places:
+    def __call__(self, simulation: Simulation, u: Tensor, scalars: Scalars | None = None) -> Places:
+        """`scalars` are those simulated at `u + offset`, if they are known."""
         u, base = u + self.offset, simulation.base
-        scaled, physical = _scalars(simulation, u)
+        scaled, physical = _stacked(simulation, u, scalars or simulation.plain(u, simulation.scalars))
         levels = (physical.square() + self.floors).log() / 2 - self.typical
         coordinates = base.coordinates(u.to(base.device)).to(u)
         return Places((torch.cat([u, scaled], 1) - self.middle) / self.unit, coordinates, levels @ self.own)
 
 
-def _scalars(simulation: Simulation, u: Tensor) -> tuple[Tensor, Tensor]:
+def _stacked(simulation: Simulation, u: Tensor, scaled: Scalars) -> tuple[Tensor, Tensor]:
     """The simulated scalars `(N, scalars)`, scaled and in physical units."""
-    scaled, fields = simulation.plain(u, simulation.scalars), simulation.base.scaling.fields
+    fields = simulation.base.scaling.fields
     physical = [fields[name].unscale(z) for name, z in scaled.items()]
     return torch.cat([u[:, :0], *scaled.values()], 1), torch.cat([u[:, :0], *physical], 1)

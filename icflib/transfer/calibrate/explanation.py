@@ -25,14 +25,11 @@ Moments = tuple[Tensor, Tensor, Tensor]  # (N, values): the mean, the model's va
 
 @dataclass
 class Explanation:
-    """A `simulation` and what was fitted on top of it. `u` is always the base's scaled inputs, on the CPU."""
+    """A `simulation` and what was fitted on top of it."""
 
     simulation: Simulation
     fit: Fit
     weight: float = 1.0
-
-    def evaluate(self, u: Tensor, fields: Sequence[str], given: bool = False) -> Evaluation:
-        return self.fit.evaluate(self.simulation, u, fields, given)
 
     def _base_errors(self, at: Evaluation) -> tuple[Tensor, dict[str, tuple[Tensor, Tensor]]]:
         """Where the base is evaluated; its error's variance there, and the excess over that at the shots."""
@@ -77,6 +74,21 @@ class Explanation:
         return cls(simulation, rebuild(Fit, state["fit"]), state.get("weight", 1.0))
 
 
+def evaluations(
+    each: Sequence[Explanation], u: Tensor, fields: Sequence[str], given: bool
+) -> list[Evaluation]:
+    """Each one's mean at the base's inputs `u`. One call of the base describes the points for all."""
+    points, first = (
+        torch.cat([e.fit.described(u) + e.fit.description.offset for e in each]),
+        each[0].simulation,
+    )
+    scalars = {name: z.chunk(len(each)) for name, z in first.plain(points, first.scalars).items()}
+    return [
+        own.fit.evaluate(own.simulation, u, fields, given, {name: z[k] for name, z in scalars.items()})
+        for k, own in enumerate(each)
+    ]
+
+
 def weighted(shifted: Explanation, unshifted: Explanation, u: Tensor) -> list[Explanation]:
     """The two, weighted by how sharply they predict new shots at `u`. A true shift takes all the weight.
 
@@ -84,7 +96,7 @@ def weighted(shifted: Explanation, unshifted: Explanation, u: Tensor) -> list[Ex
     """
 
     def log_variance(own: Explanation) -> Tensor:
-        each = own.moments(own.evaluate(u, list(own.fit.fields))).values()
+        each = own.moments(own.fit.evaluate(own.simulation, u, list(own.fit.fields))).values()
         return (
             torch.stack([(model + noise).mean() for _, model, noise in each]).clamp(min=1e-300).log().mean()
         )

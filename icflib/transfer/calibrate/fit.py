@@ -12,7 +12,7 @@ from torch import Tensor
 
 from icflib.transfer.calibrate.accounts import Places
 from icflib.transfer.calibrate.components import Components
-from icflib.transfer.calibrate.description import Description
+from icflib.transfer.calibrate.description import Description, Scalars
 from icflib.transfer.calibrate.error_bars import ErrorBars
 from icflib.transfer.calibrate.functions import Functions
 from icflib.transfer.calibrate.parameters import Parameters
@@ -82,22 +82,35 @@ class Fit:
         parts = list(map(slice, ends, ends[1:]))
         return dict(zip(self.fields, zip(parts, parts[len(self.fields) :])))
 
+    def described(self, u: Tensor) -> Tensor:
+        return self.parameters.placed(u, self.central[None, None])[0]
+
     def evaluate(
-        self, simulation: Simulation, u: Tensor, fields: Sequence[str], given: bool = False
+        self,
+        simulation: Simulation,
+        u: Tensor,
+        fields: Sequence[str],
+        given: bool = False,
+        scalars: Scalars | None = None,
     ) -> Evaluation:
-        """At the base's inputs `u`. Unless θ is `given` there, each version of it takes its place in turn."""
-        places = self.description(simulation, self.parameters.placed(u, self.central[None, None])[0])
+        """At the base's inputs `u`. Unless θ is `given` there, each version of it takes its place in turn.
+
+        `scalars` are as for the description of `described(u)`.
+        """
+        places = self.description(simulation, self.described(u), scalars)
         inputs = u[None] if given else self.parameters.placed(u, self.versions[:, None])
         means, smoothers = self.functions.mean(places)
         shifts, patterns = means.tensor_split([simulation.directions], 1)
         shifts, first = shifts.clamp(-1, 1), patterns.shape[1]
-        found = simulation(inputs.flatten(0, 1), shifts.repeat(len(inputs), 1), fields)
+        known = scalars if scalars and not len(simulation.movable) else {}
+        rest = [name for name in fields if name not in known]
+        found = known | simulation(inputs.flatten(0, 1), shifts.repeat(len(inputs), 1), rest)
         for name in fields:
             own, (of_patterns, of_bands) = self.fields[name], self.rows[name]
             weights = smoothers[:, of_bands.start - first : of_bands.stop - first].flatten(1)
             discrepancy = patterns[:, of_patterns] @ own.vectors + weights @ own.bands.flatten(0, 1)
             found[name] = found[name].unflatten(0, inputs.shape[:2]) + discrepancy
-        return Evaluation(places, inputs, shifts, found)
+        return Evaluation(places, inputs, shifts, {name: found[name] for name in fields})
 
     def errors(self, at: Evaluation) -> tuple[Tensor, Tensor]:
         """Of the patterns and bands: draws of the error `(N, P + B, draws)`, and each account's variance from
