@@ -1,5 +1,10 @@
-"""The default emulator against AutoEmulate, which is an optional extra."""
+"""The default emulator against AutoEmulate, which is an optional extra.
 
+`python -m icflib.evaluation.autoemulate_peer POOL.h5 RESULT.json` runs it alone. Times are CPU seconds.
+"""
+
+import json
+import sys
 import time
 from pathlib import Path
 from typing import Any
@@ -29,7 +34,7 @@ def emulator_vs_peer(path: Path, runs: int = 350, **search: Any) -> dict[str, An
     space, data = pool.space, pool.random(runs)
     x, new = (torch.tensor(space.to_unit(space.matrix(own)), dtype=torch.float32) for own in (data, test))
     spectra = torch.tensor(data.outputs["spectrum"], dtype=torch.float32)
-    y, start = spectra / spectra.mean(1, keepdim=True), time.perf_counter()
+    y, start = spectra / spectra.mean(1, keepdim=True), time.process_time()
     reduced = [[PCATransform(n_components=COMPONENTS), StandardizeTransform()]]
     options = {
         "y_transforms_list": reduced,
@@ -38,7 +43,7 @@ def emulator_vs_peer(path: Path, runs: int = 350, **search: Any) -> dict[str, An
         "show_progress_bar": False,
     }
     best = AutoEmulate(x, y, **options, **search).best_result()
-    peer_seconds = time.perf_counter() - start
+    peer_seconds = time.process_time() - start
 
     def peer_error() -> float:
         guess = torch.cat([best.model.predict_mean(part).detach() for part in new.split(50)])
@@ -51,13 +56,18 @@ def emulator_vs_peer(path: Path, runs: int = 350, **search: Any) -> dict[str, An
     campaign, seconds = Campaign(None, space.bounds, space.log, device="cpu"), 0.0
     campaign.tell(data)
     for effort in EFFORTS:
-        start = time.perf_counter()
+        start = time.process_time()
         emulator = campaign.fit(effort)
-        seconds += time.perf_counter() - start
+        seconds += time.process_time() - start
         if (error := signal_mse(emulator, test)) <= goal:
             break
     return {
         **{"peer's best": best.model_name, "peer MSE": goal, "peer seconds": peer_seconds},
         **{"effort": effort, "MSE": error, "seconds": seconds},
         "ratio": peer_seconds / seconds if error <= goal else np.nan,
+        "MSE at the default effort": signal_mse(campaign.fit(), test),
     }
+
+
+if __name__ == "__main__":
+    Path(sys.argv[2]).write_text(json.dumps(emulator_vs_peer(Path(sys.argv[1])), indent=1) + "\n")

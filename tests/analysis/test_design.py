@@ -1,5 +1,6 @@
 import subprocess
 import sys
+import warnings
 from dataclasses import replace
 
 import numpy as np
@@ -268,3 +269,16 @@ def test_a_checked_model_opens_in_a_new_process(surrogate, tmp_path):
     design.model.save(tmp_path / "model.h5")
     code = "import icflib, sys; print(icflib.load(sys.argv[1]).runs.outputs['power'])"
     assert subprocess.check_output([sys.executable, "-c", code, tmp_path / "model.h5"]).strip() == b"[1.]"
+
+
+def test_a_design_stands_back_from_where_the_fits_disagree(formula):
+    model = formula(lambda a, b: {"y": a - b**2, "cost": a}, SQUARE)
+    assert best_shot(model, "y", below={"cost": 0.5})["a"] == pytest.approx(0.5, abs=0.01)
+    model.disagreement = lambda u, names: torch.full((len(u), len(names)), 0.02).double()
+    with pytest.warns(UserWarning, match="Check the design"):
+        design = best_shot(model, "y", below={"cost": 0.5})
+    width = 2 * 0.02 * model.scaling.fields["cost"].span
+    assert design["a"] == pytest.approx(0.5 - norm.ppf(0.9) * width, abs=0.01)
+    model.disagreement = lambda u, names: (4 * (u[:, :1] - 0.5).clamp(min=0) ** 2).expand(-1, len(names))
+    with warnings.catch_warnings(action="ignore"):
+        assert best_shot(model, "y")["a"] == pytest.approx(0.5 / model.scaling.fields["y"].span, abs=0.01)

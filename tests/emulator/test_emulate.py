@@ -184,3 +184,12 @@ def test_a_long_table_on_disk_is_read_in_blocks_and_keeps_a_rare_output(tmp_path
 def test_bad_arguments_are_refused(arguments, cause):
     with pytest.raises(InputError, match=cause):
         emulate(**arguments)
+
+
+def test_the_networks_disagree_most_beyond_the_runs():
+    x = np.random.default_rng(0).uniform(-1, 1, (4, 60))
+    sims = icflib.Dataset(dict(zip("abcd", x)), {"y": np.tanh(6 * x.sum(0)), "z": abs(x[0] - x[1])})
+    model = icflib.emulate(sims, effort=0.5)
+    u = model.scaled_inputs(sims)
+    among, beyond = (model.disagreement(own, ["y", "z"]).median(0).values for own in (u, 4 * u - 1.5))
+    assert (among > 0).all() and (among < 0.1).all() and (beyond > 3 * among).all()

@@ -122,7 +122,7 @@ def _searched(goal: Goal, region: Region, rng: np.random.Generator) -> Design:
         design.cautions.append("No simulation is near the designs that are allowed: the model extrapolates.")
     if outlook.widening > WIDENED:
         design.cautions.append(
-            "This design is among or beyond the best simulations, where the model's errors may be "
+            "Few simulations are like this design, so the model's errors there may be "
             f"{outlook.widening:.2g} times what `predict` says. `held` and `odds` allow for that. "
             "Check the design with the code."
         )

@@ -23,7 +23,7 @@ FEW = 32  # deliveries in the search
 STEP = 1e-3  # of finite differences, in scaled inputs
 SAFETY = 2e-4  # of an output's standard deviation: the search's tolerance, kept inside every limit
 NEGLIGIBLE = 1e-4  # a scaled spread whose widening is of no interest
-WARY = 2.0  # times the disagreement of an emulator's networks: its error where an optimiser ends
+WARY = 2.0  # a model's error at an optimum, over its `disagreement` there
 SMOOTHING = 0.4  # of the deliveries' standard deviation, when the search counts those that pass
 
 
@@ -83,7 +83,10 @@ class Goal:
         return sizes.clamp_min(1e-9).log()
 
     def widened(self, spread: Tensor, disagreement: Tensor, centre: Tensor) -> Tensor:
-        """The model's `spread` as it may be at an optimum, where the goal's output is `centre`."""
+        """The model's `spread` as it may be at an optimum, where the goal's output is `centre`.
+
+        An optimiser finds the places where one fit is wrong, and other fits are rarely wrong there alike.
+        """
         spread = torch.hypot(spread, WARY * disagreement)
         return self.frontier.widened(spread, centre) if self.frontier else spread
 

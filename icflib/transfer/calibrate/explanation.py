@@ -90,7 +90,7 @@ def evaluations(
 
 
 def weighted(shifted: Explanation, unshifted: Explanation, u: Tensor) -> list[Explanation]:
-    """The two, weighted by how sharply they predict new shots at `u`. A true shift takes all the weight.
+    """The two, weighted by how sharply they predict new shots at `u`.
 
     The shots' probability would nearly always choose the shifts, since it takes their model for the truth.
     """
