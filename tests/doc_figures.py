@@ -9,6 +9,7 @@ import re
 from pathlib import Path
 
 import numpy as np
+from scipy.stats import sem
 
 ROOT = Path(__file__).resolve().parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -176,6 +177,29 @@ def design_problems():
     return table(header, rows)
 
 
+def searches():
+    shares = {
+        name: np.array([row["share"] for row in stored("design", study)["rows"]])
+        for name, study in [("`best_shot` with checks", "loop"), ("BoTorch", "botorch")]
+    }
+    counts = range(10, 61, 10)
+    rows = [
+        [name, *(f"{x.mean():.0%} ± {sem(x):.0%}" for x in own.T[9::10]), *[""] * (6 - len(own.T) // 10)]
+        for name, own in shares.items()
+    ]
+    return table(["runs", *counts], rows)
+
+
+def autoemulate():
+    found = stored("benchmarks", "autoemulate")
+    rows = [
+        ["AutoEmulate's best, " + found["peer's best"], number(found["peer MSE"]), number(found["peer seconds"])],
+        [f"icflib, `effort={found['effort']:g}`", number(found["MSE"]), number(found["seconds"])],
+        ["icflib, at its default effort", number(found["MSE at the default effort"]), ""],
+    ]
+    return table(["emulator", "test MSE", "CPU seconds"], rows)
+
+
 def informative():
     found = stored("design", "informative")["summary"]
     return f"Chosen shots give {spanned(found)} times random ones' error, and win in {found['wins']} series."
@@ -215,8 +239,8 @@ def shapes():
 def interfaces():
     found, rows, ways = stored("benchmarks", "11"), [], ["Python", "papermill", "command"]
     for name, busy in found["busy"].items():
-        own = found["interfaces"][f"{name} × 1"]
-        seconds = [number(own[f"{way} [s]"]) if f"{way} [s]" in own else "" for way in ways]
+        sizes = [own for key, own in found["interfaces"].items() if key.startswith(f"{name} ×")]
+        seconds = [" / ".join(number(own[k]) for own in sizes if k in own) for k in (f"{w} [s]" for w in ways)]
         rows.append([name, *seconds, number(max(busy.values()))])
     return table(["feature", *(f"{way} [s]" for way in ways), "beside a busy process, over idle"], rows)
 
