@@ -193,7 +193,11 @@ def searches():
 def autoemulate():
     found = stored("benchmarks", "autoemulate")
     rows = [
-        ["AutoEmulate's best, " + found["peer's best"], number(found["peer MSE"]), number(found["peer seconds"])],
+        [
+            "AutoEmulate's best, " + found["peer's best"],
+            number(found["peer MSE"]),
+            number(found["peer seconds"]),
+        ],
         [f"icflib, `effort={found['effort']:g}`", number(found["MSE"]), number(found["seconds"])],
         ["icflib, at its default effort", number(found["MSE at the default effort"]), ""],
     ]
@@ -240,7 +244,9 @@ def interfaces():
     found, rows, ways = stored("benchmarks", "11"), [], ["Python", "papermill", "command"]
     for name, busy in found["busy"].items():
         sizes = [own for key, own in found["interfaces"].items() if key.startswith(f"{name} ×")]
-        seconds = [" / ".join(number(own[k]) for own in sizes if k in own) for k in (f"{w} [s]" for w in ways)]
+        seconds = [
+            " / ".join(number(own[k]) for own in sizes if k in own) for k in (f"{w} [s]" for w in ways)
+        ]
         rows.append([name, *seconds, number(max(busy.values()))])
     return table(["feature", *(f"{way} [s]" for way in ways), "beside a busy process, over idle"], rows)
 
