@@ -238,7 +238,7 @@ def test_a_limit_stands_back_beyond_the_best_run_and_where_errors_grow(formula, 
     model, merit = formula(ramp, SQUARE, error={"cost": [0.01]}), np.linspace(-1, 0, 2000)
     errors = 0.01 * np.random.default_rng(0).normal(size=2000) * np.exp(rate * (merit + 0.2).clip(min=0))
     model.record = {"held_out": {"mean": {"y": merit}, "error": {"y": 0 * errors, "cost": errors}}}
-    with pytest.warns(UserWarning, match="beyond the best simulations"):
+    with pytest.warns(UserWarning, match="Few simulations are like"):
         a = best_shot(model, "y", below={"cost": 0.5})["a"][0]
     spread = 0.01 * (np.expm1(rate * (a + 0.2)) if rate else 1 + a / 0.25)
     assert (0.5 - a) / norm.ppf(0.9) == pytest.approx(spread, rel=0.4)
