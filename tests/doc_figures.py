@@ -190,20 +190,6 @@ def searches():
     return table(["runs", *counts], rows)
 
 
-def autoemulate():
-    found = stored("benchmarks", "autoemulate")
-    rows = [
-        [
-            "AutoEmulate's best, " + found["peer's best"],
-            number(found["peer MSE"]),
-            number(found["peer seconds"]),
-        ],
-        [f"icflib, `effort={found['effort']:g}`", number(found["MSE"]), number(found["seconds"])],
-        ["icflib, at its default effort", number(found["MSE at the default effort"]), ""],
-    ]
-    return table(["emulator", "test MSE", "CPU seconds"], rows)
-
-
 def informative():
     found = stored("design", "informative")["summary"]
     return f"Chosen shots give {spanned(found)} times random ones' error, and win in {found['wins']} series."
