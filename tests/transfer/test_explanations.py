@@ -4,33 +4,20 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-import torch
 
 import icflib
 from icflib.model.metrics import coverage, mse
 
+from .conftest import Thruster
 
-class Capsule(icflib.Model):
+
+class Capsule(Thruster):
     """A synthetic simulator whose yield and temperature both fall with asymmetry of either sign."""
-
-    def __init__(self, scaling):
-        self.scaling, self.device = scaling, torch.device("cpu")
 
     @staticmethod
     def formula(drive, asymmetry, mix=0):
         loss = 2 * asymmetry**2 / (0.5 + asymmetry**2) + mix
         return {"yield": drive - loss, "temperature": 0.5 * drive - 2 * loss, "radius": 0.3 * loss - drive}
-
-    def scaled(self, u, fields):
-        outputs = self.formula(**self.scaling.physical_inputs(u))
-        return {name: self.scaling.fields[name].scale(outputs[name]) for name in fields}
-
-    def state(self):
-        return {"scaling": self.scaling.state()}
-
-    @classmethod
-    def from_state(cls, state, device):
-        return cls(icflib.Scaling.from_state(state["scaling"]))
 
 
 def shots(count, seed, mix=0.0, shift=0.0):
